@@ -19,7 +19,7 @@ class Metrics:
             "cubekiln_request_seconds", "Time to answer", ["route"], buckets=SECONDS, registry=registry
         )
         self.cache_lookups = Counter("cubekiln_cache_lookups", "Cache reads", ["layer", "result"], registry=registry)
-        self.compilations = Counter("cubekiln_compilations", "Kernels that NVRTC compiled here", registry=registry)
+        self.compilations = Counter("cubekiln_compilations", "Kernels that were compiled here", registry=registry)
         self.job_seconds = Histogram(
             "cubekiln_job_seconds", "Time in a child process", ["kind"], buckets=SECONDS, registry=registry
         )

@@ -1,1 +1,1 @@
-"""The compiler: from a kernel document to CUDA source. `ir.compiler` is the way in."""
+"""The compiler: from a kernel document to PTX or CUDA source. `ir.compiler` is the way in."""

@@ -22,11 +22,11 @@ class Builder:
 
     def __call__(self, definition: OpDef, *operands: Value | float, ty: Type | None = None, **attrs: Any) -> Value:
         """Add an op with one result. A bare number takes its type from the other operands."""
-        return self.add(definition, self._values(definition, operands), attrs, None if ty is None else (ty,))[0]
+        return self.add(definition, self.with_constants(definition, operands), attrs, None if ty is None else (ty,))[0]
 
     def do(self, definition: OpDef, *operands: Value | float, **attrs: Any) -> None:
         """Add an op with no result."""
-        self.add(definition, self._values(definition, operands), attrs, ())
+        self.add(definition, self.with_constants(definition, operands), attrs, ())
 
     def add(
         self,
@@ -49,7 +49,7 @@ class Builder:
     def give_results(self, op: Op, types: Sequence[Type] | None) -> None:
         if types is None:
             types = op.definition.result_types(op, self.kernel)
-        op.results = [Value(types[0], self.name, op)] if len(types) == 1 else [Value(t, self.name, op) for t in types]
+        op.results = (Value(types[0], self.name, op),) if len(types) == 1 else [Value(t, self.name, op) for t in types]
 
     @property
     def ended(self) -> bool:
@@ -106,10 +106,10 @@ class Builder:
     def break_unless(self, condition: Value, *state: Value) -> None:
         self.if_(condition, lambda: None, lambda: self.do(branch.BREAK, *state))
 
-    def _values(self, definition: OpDef, operands: Sequence[Value | float]) -> Sequence[Value]:
+    def with_constants(self, definition: OpDef, operands: Sequence[Value | float]) -> tuple[Value, ...]:
         values = [operand for operand in operands if isinstance(operand, Value)]
         if len(values) == len(operands):
-            return values
+            return tuple(values)
         declared = list(zip(definition.operands, operands, strict=True))  # A list of operands takes no bare numbers.
         known = {operand.name: value.type for operand, value in declared if isinstance(value, Value)}
         values = []
@@ -119,4 +119,4 @@ class Builder:
                 assert ty is not None, f"{definition.name} does not settle the type of {operand.name}"
                 value = constant(ty, value)
             values.append(value)
-        return values
+        return tuple(values)

@@ -1,34 +1,44 @@
-"""The compiler's front door: read a kernel, check it against a target, and lower it to CUDA."""
+"""The compiler's front door: read a kernel, check it against a target, and build it as PTX or CUDA."""
 
 import gc
 import sys
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ir.core import Kernel
-from ir.cuda.describe import describe
-from ir.cuda.emit.program import emit
 from ir.cuda.manifest import Manifest
-from ir.cuda.requirements import check_memory, check_target
+from ir.cuda.requirements import check_target
 from ir.cuda.targets import TARGETS, Target
 from ir.declare import Needs
-from ir.diagnostics import Diagnostic, KernelError, Report, quote, suggest
+from ir.diagnostics import Diagnostic, KernelError, quote, suggest
 from ir.dialects import OPS, text
 from ir.formats.cubecl_serde import read as cubecl_serde
 from ir.formats.cubecl_text import read as cubecl_text
 from ir.formats.native import read as native
 from ir.formats.native.write import write
 from ir.limits import MAX_DEPTH
-from ir.listing import listing, name_values, quote_op
+from ir.listing import quote_op
 from ir.options import Options
-from ir.passes.buffers import mark_buffers
-from ir.passes.layout import lay_out
-from ir.pipeline import stages
+from ir.pipeline import Build
 
-__all__ = ["FORMATS", "Kernel", "Lowered", "OpSite", "canonical", "check", "locate", "lower", "op_catalog", "read"]
+__all__ = [
+    "FORMATS",
+    "Build",
+    "Kernel",
+    "Lowered",
+    "OpSite",
+    "asm_lines",
+    "build",
+    "canonical",
+    "check",
+    "locate",
+    "lower",
+    "op_catalog",
+    "read",
+    "room_to_work",
+]
 
 _READERS: dict[str, Callable[[object], Kernel]] = {
     "cubekiln-1": native.read,
@@ -58,8 +68,11 @@ class OpSite:
 
 
 @contextmanager
-def _room_to_work() -> Iterator[None]:
-    """Passes recurse over regions. And the IR is all live cycles, so looking for garbage makes the time quadratic."""
+def room_to_work() -> Iterator[None]:
+    """The one place where garbage collection is paused. Put it around a whole build, from reading to printing.
+
+    The IR is all live cycles, so looking for garbage in it is slow and finds none. And passes recurse over regions.
+    """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _MOST_FRAMES))
     was_enabled = gc.isenabled()
     gc.disable()
@@ -70,7 +83,7 @@ def _room_to_work() -> Iterator[None]:
             gc.enable()
 
 
-@_room_to_work()
+@room_to_work()
 def read(document: object) -> Kernel:
     """Parse and verify the JSON value of a kernel in any form. Raises `KernelError` with all that is wrong."""
     if not isinstance(document, dict) or "format" not in document:
@@ -83,30 +96,36 @@ def read(document: object) -> Kernel:
     return _READERS[form](document)
 
 
-@_room_to_work()
+@room_to_work()
 def check(kernel: Kernel, target: Target, *, allow_asm: bool = True) -> list[Diagnostic]:
     """Returns the warnings. Raises `KernelError` if the target cannot run the kernel."""
     return check_target(kernel, target, allow_asm)
 
 
-@_room_to_work()
+@room_to_work()
 def canonical(kernel: Kernel) -> bytes:
     """The kernel in our JSON, the same for every form and layout."""
     return write(kernel)
 
 
-@_room_to_work()
+@room_to_work()
+def build(kernel: Kernel, target: Target, options: Options) -> Build:
+    """For a kernel that `check` has passed. It is left as it was. Raises `KernelError` if it needs too much memory."""
+    return Build(kernel, target, options)
+
+
+@room_to_work()
 def lower(kernel: Kernel, target: Target, options: Options) -> Lowered:
-    """For a kernel that `check` has passed. It is left as it was."""
-    legal = deque(stages(kernel, target, options), maxlen=1).pop()
-    layout, marks = lay_out(legal), mark_buffers(legal, options)
-    check_memory(legal, layout, target, Report())
-    name_values(legal)
-    program = emit(legal, target, options, layout, marks)
+    """The CUDA of a `build`, and all that goes with it."""
+    made = Build(kernel, target, replace(options, backend="nvrtc"))
+    program = made.cuda
+    return Lowered(program.source, made.listing, made.manifest, program.origins, asm_lines(kernel, program.origins))
+
+
+def asm_lines(kernel: Kernel, line_ops: Sequence[int | None]) -> list[int]:
+    """The lines of a text, counted from 1, that come from the kernel's own inline assembly."""
     from_asm = {number for number, (op, _) in enumerate(kernel.sources) if op.definition is text.ASM}
-    asm_lines = [line for line, origin in enumerate(program.origins, 1) if origin in from_asm]
-    manifest = describe(legal, target, options, layout, marks)
-    return Lowered(program.source, listing(legal), manifest, program.origins, asm_lines)
+    return [line for line, origin in enumerate(line_ops, 1) if origin in from_asm]
 
 
 def locate(kernel: Kernel, op_number: int) -> OpSite:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Final, Literal
 
+from ir import interning
 from ir.diagnostics import Diagnostic, Place
 from ir.numbers import Number, convert
 from ir.types import U32, Pointer, Scalar, Type, Vector, lanes_of, scalar_of
@@ -50,27 +52,40 @@ class Value:
 
 
 class Const(Value):
-    """A constant operand, which needs no op. It holds a number, or a tuple with one entry per lane or item."""
+    """A constant operand, which needs no op. It holds a number, or a tuple with one entry per lane or item.
 
-    __slots__ = ("_key", "value")
+    Equal constants are one object.
+    """
+
+    __slots__ = ("__weakref__", "value")
+    value: Any
+
+    def __new__(cls, ty: Type, value: Any) -> Const:
+        # Unlike the numbers, their reprs tell -0.0 from 0.0 and make NaN equal itself.
+        key = ty, value if type(value) is int else repr(value)
+        known: Const | None = interning.find(key)
+        if known is not None:
+            return known
+        new = super().__new__(cls)
+        Value.__init__(new, ty, "")
+        new.value = value
+        return interning.intern(key, new)
 
     def __init__(self, ty: Type, value: Any) -> None:
-        super().__init__(ty)
-        self.value = value
-        # Unlike the numbers, their reprs tell -0.0 from 0.0 and make NaN equal itself.
-        self._key = f"{value!r}: {ty}"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Const) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return hash(self._key)
+        pass
 
 
 def constant(ty: Type, number: Number) -> Const:
     """The number converted to a scalar type, or to every lane of a vector type."""
+    return _whole_constant(ty, number) if type(number) is int else _converted(ty, number)
+
+
+def _converted(ty: Type, number: Number) -> Const:
     lane = convert(number, scalar_of(ty))
     return Const(ty, (lane,) * ty.lanes if isinstance(ty, Vector) else lane)
+
+
+_whole_constant = lru_cache(maxsize=4096)(_converted)
 
 
 class Region:
@@ -129,6 +144,9 @@ class Op:
     def group(self, name: str) -> Sequence[Value]:
         """The values of an operand, which may be a list."""
         return self.operands[self.definition.span(name, self.attrs)]
+
+    def groups(self, names: Sequence[str]) -> Sequence[Value]:
+        return self.group(names[0]) if len(names) == 1 else [value for name in names for value in self.group(name)]
 
 
 @dataclass(frozen=True, slots=True)

@@ -94,7 +94,7 @@ class RegionDef:
     many: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Effects:
     """What an op does besides giving its results. Passes ask these questions; they do not know ops by name."""
 
@@ -165,10 +165,15 @@ class OpDef:
     terminator: bool = False
     positions: Mapping[str, int] = field(init=False)
     defaults: Attributes = field(init=False)
+    pure: bool = field(init=False)
+    """Its results follow from its operands and attributes, and it does nothing else."""
+    states_type: bool = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "positions", {operand.name: i for i, operand in enumerate(self.operands)})
         object.__setattr__(self, "defaults", {a.name: a.default for a in self.attributes if a.default is not REQUIRED})
+        object.__setattr__(self, "pure", self.effects is PURE)
+        object.__setattr__(self, "states_type", isinstance(self.result, Given))
 
     def __repr__(self) -> str:
         return self.name

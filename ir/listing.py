@@ -45,6 +45,8 @@ def name_values(kernel: Kernel) -> None:
 
 
 def listing(kernel: Kernel) -> str:
+    """It gives each of the kernel's values a name."""
+    name_values(kernel)
     parameters = ", ".join(map(_typed, kernel.parameters))
     cluster = "" if kernel.cluster_dim == (1, 1, 1) else f" cluster_dim={list(kernel.cluster_dim)}"
     head = f"kernel {_text(kernel.name)}({parameters}) cube_dim={list(kernel.cube_dim)}{cluster}"

@@ -1,6 +1,9 @@
 """What a request may ask of the compiler. Every option is part of the artifact key."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Backend = Literal["ptx", "nvrtc"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,3 +18,5 @@ class Options:
     """Record in the PTX and the cubin which line of the CUDA source each instruction comes from."""
     overlapping_buffers: bool = False
     """Allow a launch to bind buffers that overlap. Without it the compiler assumes that none do."""
+    backend: Backend = "ptx"
+    """Who makes the PTX: we print it, or NVRTC compiles our CUDA."""

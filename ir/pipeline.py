@@ -1,44 +1,77 @@
-"""The order of the passes."""
+"""The order of the passes. Both back ends start from a simplified kernel, and take one more copy from there."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from functools import cached_property
 
 from ir.core import Kernel
 from ir.cuda import matrices
+from ir.cuda.describe import describe
+from ir.cuda.emit.program import Program, emit
 from ir.cuda.legalise.legaliser import legalise
+from ir.cuda.machine.lowering import to_machine_form
+from ir.cuda.manifest import Manifest
+from ir.cuda.ptx.library import CudaToPtx, Library
+from ir.cuda.ptx.program import Ptx, print_ptx
+from ir.cuda.requirements import check_memory
 from ir.cuda.targets import Target
+from ir.diagnostics import Report
+from ir.listing import listing
 from ir.options import Options
-from ir.passes import bounds, desugar, mem2reg, sroa
-from ir.passes.dce import remove_dead_code
-from ir.passes.rewriter import Rewriter
-from ir.passes.variables import local_usage
+from ir.passes import desugar
+from ir.passes.buffers import mark_buffers
+from ir.passes.layout import lay_out
+from ir.passes.simplify import simplify
 
-_MOST_ROUNDS = 8
 _SUGAR = desugar.EXPANSIONS | matrices.EXPANSIONS
 
 
-def stages(kernel: Kernel, target: Target, options: Options) -> Iterator[Kernel]:
-    """The kernel after each pass; the last is ready to print. When optimising, each pass also folds and merges."""
-    if bounds.checked_spaces(kernel):
-        if any(op.definition in _SUGAR for op in kernel.body.walk()):
-            # Two loads through one checked index must not merge before each has its guard, and its message.
-            yield (kernel := Rewriter(kernel, replace(options, optimize=False), _SUGAR).run())
-        yield (kernel := bounds.guard_accesses(kernel, options))
-    else:
-        yield (kernel := Rewriter(kernel, options, _SUGAR).run())
-    if options.optimize:
-        # A promoted variable may have held another's address, or the constant that indexes it.
-        for _ in range(_MOST_ROUNDS):
-            remove_dead_code(kernel)
-            usage = local_usage(kernel)
-            if splittable := sroa.splittable(usage):
-                yield (kernel := sroa.split_variables(kernel, splittable, options))
-                usage = local_usage(kernel)
-            if promotable := mem2reg.promotable(kernel, usage):
-                yield (kernel := mem2reg.promote_variables(kernel, promotable, options))
-            elif not splittable:
-                break
-    kernel = legalise(kernel, target, options)
-    if options.optimize:
-        remove_dead_code(kernel)
-    yield kernel
+class Build:
+    """One kernel on its way to one target. Each output is made when it is first asked for."""
+
+    def __init__(self, kernel: Kernel, target: Target, options: Options) -> None:
+        self.submitted = kernel
+        self.target = target
+        self.options = options
+        self.simplified, self._has_unrolled = simplify(kernel, options, _SUGAR, unrolls=options.backend == "ptx")
+        self.layout = lay_out(self.simplified)
+        self.marks = mark_buffers(self.simplified, options)
+        check_memory(self.simplified, self.layout, target, Report())
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return describe(self.simplified, self.target, self.options, self.layout, self.marks)
+
+    @cached_property
+    def _with_loops(self) -> Kernel:
+        """People read the CUDA, so it leaves unrolling to NVRTC."""
+        return (
+            simplify(self.submitted, self.options, _SUGAR, unrolls=False)[0] if self._has_unrolled else self.simplified
+        )
+
+    @cached_property
+    def legal(self) -> Kernel:
+        return legalise(self._with_loops, self.target, self.options)
+
+    @cached_property
+    def cuda(self) -> Program:
+        if not self._has_unrolled:
+            return emit(self.legal, self.options, self.layout, self.marks)
+        layout = lay_out(self._with_loops).with_offsets_of(self.layout)
+        return emit(self.legal, self.options, layout, mark_buffers(self._with_loops, self.options))
+
+    @cached_property
+    def listing(self) -> str:
+        """From a copy of its own, since the CUDA must not depend on whether the values have been named."""
+        return listing(legalise(self._with_loops, self.target, self.options))
+
+    @cached_property
+    def machine_form(self) -> Kernel:
+        return to_machine_form(self.simplified, self.target, self.options, self.layout, self.marks)
+
+    def ptx(self, cuda_to_ptx: CudaToPtx) -> Ptx:
+        """`cuda_to_ptx` is called only for a kernel that has maths functions."""
+        cuda_lines: dict[int, int] = {}
+        if self.options.line_info:
+            for line, origin in enumerate(self.cuda.origins, 1):
+                if origin is not None:
+                    cuda_lines.setdefault(origin, line)
+        return print_ptx(self.machine_form, self.target, self.options, self.layout, Library(cuda_to_ptx), cuda_lines)

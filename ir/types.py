@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from types import MappingProxyType
 from typing import Final, Literal
+
+from ir.interning import Interned
 
 Space = Literal["Global", "Shared", "Local", "Constant"]
 Level = Literal["Unit", "Cube"]
@@ -35,22 +38,20 @@ class FloatFormat:
 
 
 class Type:
-    __slots__ = ()
+    """There is one instance of each type, so `is` compares them."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         """In bytes. Zero for a type that has no place in memory."""
         return 0
 
-    @property
+    @cached_property
     def alignment(self) -> int:
         return self.size or 1
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Scalar(Type):
-    """There is one instance of each, so `is` compares them."""
-
     name: str
     kind: Kind
     bits: int
@@ -58,19 +59,19 @@ class Scalar(Type):
     packing: int = 1
     """How many numbers one scalar holds."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.bits // 8
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind is Kind.SIGNED or self.kind is Kind.UNSIGNED
 
-    @property
+    @cached_property
     def lowest(self) -> int:
         return -(1 << self.bits - 1) if self.kind is Kind.SIGNED else 0
 
-    @property
+    @cached_property
     def highest(self) -> int:
         return self.lowest + (1 << self.bits) - 1
 
@@ -81,12 +82,12 @@ class Scalar(Type):
         return self.name.upper()
 
 
-@dataclass(frozen=True, slots=True)
-class Vector(Type):
+@dataclass(frozen=True, eq=False)
+class Vector(Type, metaclass=Interned):
     scalar: Scalar
     lanes: int
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.scalar.size * self.lanes
 
@@ -94,17 +95,17 @@ class Vector(Type):
         return f"vec<{self.scalar}, {self.lanes}>"
 
 
-@dataclass(frozen=True, slots=True)
-class Array(Type):
+@dataclass(frozen=True, eq=False)
+class Array(Type, metaclass=Interned):
     item: Type
     length: int | None
     """None for a buffer, whose length comes with the launch."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.item.size * (self.length or 0)
 
-    @property
+    @cached_property
     def alignment(self) -> int:
         return self.item.alignment
 
@@ -112,14 +113,14 @@ class Array(Type):
         return f"array<{self.item}>" if self.length is None else f"array<{self.item}, {self.length}>"
 
 
-@dataclass(frozen=True, slots=True)
-class Pointer(Type):
+@dataclass(frozen=True, eq=False)
+class Pointer(Type, metaclass=Interned):
     pointee: Type
     space: Space
     binding: int | None = None
     """Which buffer a global pointer points into. So pointers into different buffers have different types."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return 8
 
@@ -130,11 +131,11 @@ class Pointer(Type):
         return f"ptr<{self.pointee}, {self.space}{'' if self.binding is None else f'<{self.binding}>'}>"
 
 
-@dataclass(frozen=True, slots=True)
-class Barrier(Type):
+@dataclass(frozen=True, eq=False)
+class Barrier(Type, metaclass=Interned):
     level: Level
 
-    @property
+    @cached_property
     def size(self) -> int:
         return 8
 
@@ -142,11 +143,11 @@ class Barrier(Type):
         return f"barrier<{self.level}>"
 
 
-@dataclass(frozen=True, slots=True)
-class Token(Type):
+@dataclass(frozen=True, eq=False)
+class Token(Type, metaclass=Interned):
     level: Level
 
-    @property
+    @cached_property
     def size(self) -> int:
         return 8
 
@@ -154,16 +155,16 @@ class Token(Type):
         return f"token<{self.level}>"
 
 
-@dataclass(frozen=True, slots=True)
-class TensorMap(Type):
+@dataclass(frozen=True, eq=False)
+class TensorMap(Type, metaclass=Interned):
     binding: int
 
     def __str__(self) -> str:
         return f"tensor_map<{self.binding}>"
 
 
-@dataclass(frozen=True, slots=True)
-class Matrix(Type):
+@dataclass(frozen=True, eq=False)
+class Matrix(Type, metaclass=Interned):
     """One plane's fragment of a matrix product of m x k by k x n."""
 
     role: Role
@@ -171,7 +172,7 @@ class Matrix(Type):
     shape: tuple[int, int, int]
     layout: Layout
 
-    @property
+    @cached_property
     def elements(self) -> int:
         m, n, k = self.shape
         return {"A": m * k, "B": k * n, "Accumulator": m * n}[self.role]
@@ -182,8 +183,6 @@ class Matrix(Type):
 
 class Unknown(Type):
     """The type of a faulty op's result. What uses it is not checked, so that one mistake gives one error."""
-
-    __slots__ = ()
 
     def __str__(self) -> str:
         return "?"
@@ -216,7 +215,11 @@ HALVES: Final = (F16, BF16)
 
 
 def unsigned(bits: int) -> Scalar:
-    return SCALARS[f"u{bits}"]
+    return {8: U8, 16: U16, 32: U32, 64: U64}[bits]
+
+
+def signed(bits: int) -> Scalar:
+    return {8: I8, 16: I16, 32: I32, 64: I64}[bits]
 
 
 def vector(scalar: Scalar, lanes: int) -> Type:

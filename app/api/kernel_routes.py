@@ -41,7 +41,7 @@ async def run_kernel(request: Request) -> Response:
     "/verify", response_model=VerifyAnswer, responses=documented(*_REFUSALS), openapi_extra=takes(VerifyRequest)
 )
 async def verify_kernel(request: Request) -> Response:
-    """Check a kernel for a target without calling NVRTC. Inline asm is checked only against its operands."""
+    """Check a kernel for a target without making machine code. Inline asm is checked only against its operands."""
     return Response(await server_of(request).kernels.verify(await body_of(request)), media_type=JSON)
 
 

@@ -1,20 +1,33 @@
-"""The verify and compile jobs."""
+"""The verify, compile and render jobs."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from msgspec.msgpack import decode, encode
 
 from app.child.parent import Parent
 from app.child.reading import read_kernel, read_request, refusals_under
 from app.child.sandbox import no_new_files
-from app.jobs.messages import Built, Compiled, Done, Job, Limits
+from app.jobs.messages import Built, Compiled, Done, Job, Limits, Remember
+from app.models import documents
 from app.models.answers import VerifyAnswer
 from app.models.requests import CompileRequest, VerifyRequest
 from app.problems import ProblemError, invalid, our_bug, under
-from app.store.records import Artifact, CacheResult, Output, Receipt, artifact_key, artifact_name, may_be_key
+from app.store.records import (
+    TEXTS,
+    Artifact,
+    CacheResult,
+    Output,
+    Receipt,
+    artifact_key,
+    artifact_name,
+    maths_name,
+    may_be_key,
+)
 from app.toolchain import nvrtc
+from app.toolchain.building import RejectedError, machine_code
 from ir import compiler
-from ir.compiler import Kernel, Lowered
+from ir.compiler import Build, Kernel
 from ir.cuda.targets import TARGETS, Target
 from ir.diagnostics import Diagnostic
 from ir.options import Options
@@ -27,21 +40,30 @@ class Builder:
     parent: Parent
     limits: Limits
     fingerprint: str
+    _maths: dict[tuple[str, Target, Options], str] = field(default_factory=dict)
 
     def verify(self, job: Job) -> Done:
         request = read_request(job.body, VerifyRequest)
         kernel = read_kernel(request.kernel)
         warnings = self.check(job, kernel, TARGETS[request.target])
         with refusals_under("/kernel"):  # Some limits, such as shared memory, are known only after the passes.
-            compiler.lower(kernel, TARGETS[request.target], Options())
+            compiler.build(kernel, TARGETS[request.target], Options())
         return Done(VerifyAnswer(diagnostics=warnings).to_json())
 
     def compile(self, job: Job) -> Built:
         request = read_request(job.body, CompileRequest)
-        kernel = read_kernel(request.kernel)
-        warnings = self.check(job, kernel, TARGETS[request.target])
-        artifact, cache = self.build(kernel, TARGETS[request.target], request.options.for_compiler())
+        kernel, target = read_kernel(request.kernel), TARGETS[request.target]
+        warnings = self.check(job, kernel, target)
+        wanted = [*request.outputs, *job.outputs]
+        artifact, cache = self.build(kernel, target, request.options.for_compiler(), wanted)
         return Built(Receipt(artifact.key, list(dict.fromkeys(request.outputs)), warnings), encode(artifact), cache)
+
+    def render(self, job: Job) -> Done:
+        """A text that nobody had asked for when the artifact was made."""
+        artifact = decode(job.body, type=Artifact)
+        kernel = read_kernel(documents.parse(artifact.outputs["ir"]))
+        build = compiler.build(kernel, TARGETS[artifact.manifest.target], artifact.options)
+        return Done(_texts(build, job.outputs)[job.outputs[0]])
 
     def check(self, job: Job, kernel: Kernel, target: Target) -> list[Diagnostic]:
         with refusals_under("/kernel"):
@@ -54,51 +76,51 @@ class Builder:
         entry = self.parent.lookup(artifact_name(key)) if may_be_key(key) else None
         return decode(entry, type=Artifact) if entry else None
 
-    def build(self, kernel: Kernel, target: Target, options: Options) -> tuple[Artifact, CacheResult]:
+    @compiler.room_to_work()
+    def build(
+        self, kernel: Kernel, target: Target, options: Options, wanted: Collection[Output] = ()
+    ) -> tuple[Artifact, CacheResult]:
         canonical = compiler.canonical(kernel)
         key = artifact_key(self.fingerprint, canonical, target, options)
         if stored := self.stored(key):
             return stored, "hit"
         with refusals_under("/kernel"):
-            lowered = compiler.lower(kernel, target, options)
+            build = compiler.build(kernel, target, options)
         try:
-            with no_new_files():
-                compiled = nvrtc.compile_cuda(lowered.cuda, target, options)
-        except nvrtc.NvrtcError as rejection:
-            raise _blame(rejection, kernel, lowered, target, options) from None
-        outputs: dict[Output, bytes] = {
-            "cuda": lowered.cuda.encode(),
-            "ptx": compiled.ptx.encode(),
-            "cubin": compiled.cubin,
-            "ir": canonical,
-            "listing": lowered.listing.encode(),
-        }
-        shared_bytes = compiled.resources.shared_bytes + lowered.manifest.shared_bytes
-        resources = replace(compiled.resources, shared_bytes=shared_bytes)
-        artifact = Artifact(key, self.fingerprint, options, lowered.manifest, resources, outputs, lowered.line_ops)
+            code = machine_code(build, self._maths_function, no_new_files)
+        except RejectedError as rejection:
+            raise _refusal(rejection, kernel, target) from None
+        by_nvrtc = code.table is None
+        outputs = _texts(build, [*wanted, "cuda"] if by_nvrtc else wanted)
+        outputs |= {"ptx": code.ptx.encode(), "cubin": code.cubin, "ir": canonical}
+        line_ops = build.cuda.origins if by_nvrtc else []
+        artifact = Artifact(
+            key, self.fingerprint, options, build.manifest, code.resources, outputs, line_ops, code.table
+        )
         self.parent.send(Compiled(key, encode(artifact)))
         return artifact, "miss"
 
+    def _maths_function(self, source: str, target: Target, options: Options) -> str:
+        """Each is printed once for a whole cache, so most children never load NVRTC."""
+        if (source, target, options) not in self._maths:
+            name = maths_name(artifact_key(self.fingerprint, source.encode(), target, options))
+            if (ptx := self.parent.lookup(name)) is None:
+                ptx = nvrtc.cuda_to_ptx(source, target, options).encode()
+                self.parent.send(Remember(name, ptx))
+            self._maths[source, target, options] = ptx.decode()
+        return self._maths[source, target, options]
 
-def _blame(
-    rejection: nvrtc.NvrtcError, kernel: Kernel, lowered: Lowered, target: Target, options: Options
-) -> ProblemError:
-    """A verified kernel compiles, unless its own inline asm is wrong."""
-    if not lowered.asm_lines:
-        return our_bug(f"NVRTC rejected the generated source: {rejection.log[:MAX_LOG_CHARS]}")
-    try:
-        with no_new_files():
-            nvrtc.compile_cuda(lowered.cuda, target, replace(options, line_info=True))
-    except nvrtc.NvrtcError as with_lines:
-        rejection = with_lines
+
+def _texts(build: Build, wanted: Collection[Output]) -> dict[Output, bytes]:
+    return {name: (build.cuda.source if name == "cuda" else build.listing).encode() for name in TEXTS if name in wanted}
+
+
+def _refusal(rejection: RejectedError, kernel: Kernel, target: Target) -> ProblemError:
+    if not rejection.complaints:
+        return our_bug(f"{rejection.tool} rejected the generated code: {rejection.log[:MAX_LOG_CHARS]}")
     diagnostics = []
-    for line, complaint in rejection.complaints():
-        # Broken asm can derail ptxas further down, so a complaint goes to the last asm before it.
-        asm_line = max((at for at in lowered.asm_lines if at <= (line or 0)), default=lowered.asm_lines[0])
-        message = f"NVRTC rejects this inline asm for {target.name}: {complaint[:MAX_LOG_CHARS]}"
-        place: tuple[str, int | None, str | None] = ("", None, None)
-        if (number := lowered.line_ops[asm_line - 1]) is not None:
-            site = compiler.locate(kernel, number)
-            place = (site.pointer, site.line, site.op)
-        diagnostics.append(Diagnostic("asm-rejected", "error", message, *place))
+    for number, complaint in rejection.complaints:
+        message = f"{rejection.tool} rejects this inline asm for {target.name}: {complaint[:MAX_LOG_CHARS]}"
+        site = compiler.locate(kernel, number)
+        diagnostics.append(Diagnostic("asm-rejected", "error", message, site.pointer, site.line, site.op))
     return invalid(under("/kernel", dict.fromkeys(diagnostics)))

@@ -2,6 +2,7 @@
 
 import gc
 import traceback
+from contextlib import nullcontext
 
 import msgspec
 
@@ -11,26 +12,31 @@ from app.child.parent import Parent
 from app.jobs.messages import Done, Job, Limits, Outcome
 from app.problems import ProblemError, our_bug, refuse
 from app.runtime import gpu
-from app.toolchain import nvrtc, sass
+from app.toolchain import assembler, sass
+from app.toolchain.building import machine_code
 from app.toolchain.identity import identify
+from ir import compiler
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS
 from ir.options import Options
 
-WARM_UP = 'extern "C" __global__ void warm_up(float* x) { *x = sqrtf(*x); }'
-RUN_GC_THRESHOLD = 200_000
-"""A kernel is a great many live objects, which are slow to scan. Other jobs make garbage only in proportion to the
-kernel, so theirs waits until the answer is sent."""
+WARM_UP = {"format": "cubekiln-1", "name": "warm_up", "cube_dim": [1, 1, 1], "params": [], "body": []}
+GC_THRESHOLD = 200_000
+"""A kernel is a great many live objects, which are slow to scan. A build's garbage waits until its answer is sent."""
 
 
 def main() -> None:
     sandbox.confine()
     parent = Parent()
     builder = Builder(parent, parent.receive(Limits), identify().compiler)
-    nvrtc.compile_cuda(WARM_UP, TARGETS[DEFAULT_TARGET], Options())
+    assembler.load()
+    machine_code(compiler.build(compiler.read(WARM_UP), TARGETS[DEFAULT_TARGET], Options()))
+    gc.set_threshold(GC_THRESHOLD)
     _collect_garbage()
     parent.send(Done())
     while True:
-        parent.send(_outcome(builder, parent.receive(Job)))
+        job = parent.receive(Job)
+        with nullcontext() if job.kind == "run" else compiler.room_to_work():
+            parent.send(_outcome(builder, job))
         _collect_garbage()
 
 
@@ -41,7 +47,6 @@ def _collect_garbage() -> None:
 
 
 def _outcome(builder: Builder, job: Job) -> Outcome:
-    gc.set_threshold(RUN_GC_THRESHOLD if job.kind == "run" else 0)
     try:
         match job.kind:
             case "verify":
@@ -50,6 +55,8 @@ def _outcome(builder: Builder, job: Job) -> Outcome:
                 return builder.compile(job)
             case "run":
                 return running.run(builder, job)
+            case "render":
+                return builder.render(job)
             case "disassemble":
                 return Done(sass.disassemble(job.body).encode())
             case "find-gpu":

@@ -35,7 +35,8 @@ def run(builder: Builder, job: Job) -> Done | NeedsGpu:
 
 def _run(builder: Builder, request: RunRequest, source: Source, device: Device, target: Target) -> RunAnswer:
     options = request.options.for_compiler() if request.options else source.options
-    options = replace(options, line_info=options.line_info or device == "simulator")
+    if device == "simulator" and options.backend == "nvrtc":
+        options = replace(options, line_info=True)
     artifact, cache = source.build(target, options)
     with refusals_under("/kernel"), refusals_under("/launch", LaunchError):
         try:
@@ -83,7 +84,7 @@ def _launch(device: Device, artifact: Artifact, packed: PackedLaunch, limits: Li
     if device == "gpu":
         return gpu.run(artifact.outputs["cubin"], artifact.manifest, packed, limits.run_seconds)
     budget = Budget(steps=limits.run_steps, seconds=limits.run_seconds, memory_bytes=limits.memory_bytes // 2)
-    return simulate(artifact.outputs["ptx"].decode(), artifact.manifest, packed, budget)
+    return simulate(artifact.outputs["ptx"].decode(), artifact.manifest, packed, budget, artifact.table)
 
 
 def _place_finding(finding: Finding, source: Source, artifact: Artifact) -> PlacedFinding:
@@ -102,9 +103,12 @@ def _place_finding(finding: Finding, source: Source, artifact: Artifact) -> Plac
 
 def _place_access(access: Access, array: str | None, source: Source, artifact: Artifact) -> PlacedAccess:
     placed = PlacedAccess(action=access.action, cube=access.cube, unit=access.unit)
-    line = access.cuda_line or 0
-    of_line = artifact.line_ops[line - 1] if 0 < line <= len(artifact.line_ops) else None
-    if (number := blame(source.kernel, of_line, access, array)) is not None:
+    number = access.op
+    if artifact.table is None:
+        line = access.cuda_line or 0
+        of_line = artifact.line_ops[line - 1] if 0 < line <= len(artifact.line_ops) else None
+        number = blame(source.kernel, of_line, access, array)
+    if number is not None:
         site = source.locate(number)
         placed.op, placed.pointer, placed.line = site.op, site.pointer, site.line
     return placed

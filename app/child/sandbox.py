@@ -20,7 +20,7 @@ def no_new_files() -> Iterator[None]:
     """NVRTC follows an absolute `#include` whatever its flags say, and quotes the file in its log.
 
     The compiler lets no client text become a directive. Should that ever fail, there is no descriptor to open it with.
-    NVRTC must have compiled something before, because it loads a library of its own the first time.
+    The tool must be loaded before.
     """
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))

@@ -10,7 +10,7 @@ import msgspec
 from app.cli.inputs import KernelFile
 from app.models.requests import CompileOptions
 from app.store.records import CacheResult, Output
-from app.toolchain.nvrtc import Resources
+from app.toolchain.resources import Resources
 from ir.cuda.manifest import Manifest
 from ir.diagnostics import Diagnostic
 
@@ -51,7 +51,7 @@ class Order:
     """Takes the files of a result that compiled, by name."""
 
     def request(self, file: KernelFile, **fields: object) -> bytes:
-        options = dict(self.options)
+        options = self.options.model_dump(exclude_defaults=True)  # An older server would refuse a newer option.
         return msgspec.json.encode({"kernel": file.read(), "options": options, "outputs": self.outputs, **fields})
 
 

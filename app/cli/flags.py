@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import click
 from pydantic import BaseModel, ValidationError
@@ -28,12 +28,13 @@ def flags_of(model: type[BaseModel], *names: str) -> Callable[[F], F]:
         for name in reversed(names or tuple(model.model_fields)):
             field, flag = model.model_fields[name], name.replace("_", "-")
             has_plain_default = isinstance(field.default, int | float | str)
+            choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
             command = click.option(
                 f"--{flag}/--no-{flag}" if field.annotation is bool else f"--{flag}",
                 default=field.default if has_plain_default else None,
-                type=bool if field.annotation is bool else str,
+                type=click.Choice(choices) if choices else bool if field.annotation is bool else str,
                 multiple=get_origin(field.annotation) is tuple,
-                metavar=name.rpartition("_")[2].upper(),
+                metavar=None if choices else name.rpartition("_")[2].upper(),
                 envvar=f"CUBEKILN_{name.upper()}" if issubclass(model, Settings) else None,
                 show_envvar=True,
                 show_default=has_plain_default,

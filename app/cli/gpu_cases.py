@@ -10,11 +10,11 @@ from typing import Any
 import click
 from pydantic import TypeAdapter
 
-from app.cli.flags import INPUT_FILE, OUTPUT_FILE, TARGET
+from app.cli.flags import INPUT_FILE, OUTPUT_FILE, TARGET, flags_of, from_flags
+from app.models.requests import CompileOptions
 from app.runtime.gpu import cases
 from app.runtime.launch import Launch
 from app.runtime.packing import pack
-from app.toolchain.nvrtc import compile_cuda
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS, Target
 from ir.diagnostics import KernelError
 from ir.options import Options
@@ -24,16 +24,17 @@ from ir.options import Options
 @click.argument("files", nargs=-1, required=True, type=INPUT_FILE)
 @click.option("--out", "-o", type=OUTPUT_FILE, required=True)
 @click.option("--target", type=TARGET, default=DEFAULT_TARGET, show_default=True)
-def prepare_gpu_cases_command(files: Sequence[Path], out: Path, target: str) -> None:
+@flags_of(CompileOptions)
+def prepare_gpu_cases_command(files: Sequence[Path], out: Path, target: str, **flags: Any) -> None:
     """Compile test cases ahead, for `python -m app.runtime.gpu` on a machine that has only NumPy and CuPy.
 
     FILES are JSON Lines, plain or .xz. A case has `name`, `kernel`, `launch` and `expect`, whose `buffers` gives
     the `data` of each buffer that changes. Cases that expect no buffers are passed over.
     """
-    prepared = []
+    prepared, options = [], from_flags(CompileOptions, flags).for_compiler()
     for case in _runnable(files):
         try:
-            prepared.append(_prepare(case, TARGETS[target]))
+            prepared.append(_prepare(case, TARGETS[target], options))
         except KernelError as refusal:
             click.echo(f"{case['name']} is left out: {refusal.diagnostics[0].message}", err=True)
     cases.save(prepared, out)
@@ -46,16 +47,17 @@ def _runnable(files: Sequence[Path]) -> Iterator[Any]:
             yield from (case for case in map(json.loads, lines) if "buffers" in (case.get("expect") or ()))
 
 
-def _prepare(case: Any, target: Target) -> cases.Case:
-    from ir import compiler  # Late, to keep the other commands quick.
+def _prepare(case: Any, target: Target, options: Options) -> cases.Case:
+    from app.toolchain.building import machine_code  # Late, to keep the other commands quick.
+    from ir import compiler
 
     kernel = compiler.read(case["kernel"])
     compiler.check(kernel, target)
-    lowered = compiler.lower(kernel, target, Options())
-    packed = pack(lowered.manifest, TypeAdapter(Launch).validate_python(case["launch"]))
+    build = compiler.build(kernel, target, options)
+    packed = pack(build.manifest, TypeAdapter(Launch).validate_python(case["launch"]))
     expected = [cases.Expected(data) for data in packed.buffers]
     for index, changed in case["expect"]["buffers"].items():
         data = base64.b64decode(changed["data"])
         expected[int(index)] = cases.Expected(data, changed.get("type", "bytes"), changed.get("tolerance", 0))
-    cubin = compile_cuda(lowered.cuda, target, Options()).cubin
-    return cases.Case(case["name"], cubin, lowered.manifest, packed, tuple(expected))
+    cubin = machine_code(build).cubin
+    return cases.Case(case["name"], cubin, build.manifest, packed, tuple(expected))

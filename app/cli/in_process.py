@@ -37,8 +37,11 @@ class InProcess:
         return await self.server.run(run_request)
 
     async def _compile(self, file: KernelFile, target: str, order: Order) -> None:
+        kernels = self.server.kernels
         try:
-            compiled = await self.server.kernels.compile(order.request(file, target=target))
+            compiled = await (kernels.compile_whole if order.save else kernels.compile)(
+                order.request(file, target=target)
+            )
         except ProblemError as refusal:
             problem = refusal.problem
             order.report(Result(file, target, inside("/kernel", problem.diagnostics), problem.truncated))

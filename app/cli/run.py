@@ -64,8 +64,9 @@ async def _run(
 ) -> tuple[Manifest, bytes]:
     launch = _read_launch(launch_file) if launch_file else {"buffers": []}
     launch |= _overrides(flags["cube_count"], flags["scalars"], launch.get("scalars"))
-    # The simulator turns line info on anyway, so with it the manifest and the run share one compile.
-    options = dict(from_flags(CompileOptions, flags)) | {"line_info": True}
+    options = from_flags(CompileOptions, flags).model_dump(exclude_defaults=True)
+    if options.get("backend") == "nvrtc":  # The simulator needs it then, so the manifest and the run share one compile.
+        options["line_info"] = True
     with _refusals(kernel, launch_file):
         request = {"kernel": KernelFile(kernel).read(), "options": options}
         request |= {"target": flags["target"]} if flags["target"] else {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from app.jobs.messages import Compiled, Done, Found, Job, Lookup, Outcome, Running
+from app.jobs.messages import Compiled, Done, Found, Job, Lookup, Outcome, Remember, Running
 from app.jobs.pool import Pool, Priority
 from app.jobs.process import Child, ChildError
 from app.models.answers import RunAnswer
@@ -63,6 +63,8 @@ class Executor:
                     asked = time.monotonic()
                     child.send(Found(await self.cache.get(message.name)))
                     deadline += time.monotonic() - asked
+                case Remember():
+                    self.cache.put_soon(message.name, message.value)
                 case Compiled():
                     self.metrics.compilations.inc()
                     await self.cache.put(artifact_name(message.key), message.artifact)

@@ -6,9 +6,9 @@ import msgspec
 
 from app.models.requests import Device
 from app.problems import Problem
-from app.store.records import CacheResult, Receipt
+from app.store.records import CacheResult, Output, Receipt
 
-Kind = Literal["verify", "compile", "run", "disassemble", "find-gpu"]
+Kind = Literal["verify", "compile", "run", "render", "disassemble", "find-gpu"]
 
 
 class Message(msgspec.Struct, frozen=True, tag=True):
@@ -29,13 +29,15 @@ class Limits(Message, frozen=True):
 class Job(Message, frozen=True):
     kind: Kind
     body: bytes
-    """The request as it came, or the cubin to disassemble."""
+    """The request as it came, the artifact to render, or the cubin to disassemble."""
     allow_asm: bool = True
     gpus: tuple[str, ...] = ()
     """The architectures that a run can be sent on to."""
     gpu: str | None = None
     """The architecture that it has been sent on to."""
     request_id: str = ""
+    outputs: tuple[Output, ...] = ()
+    """The text to render, or those that a compile is to make besides its request's."""
 
 
 class Lookup(Message, frozen=True):
@@ -48,8 +50,15 @@ class Found(Message, frozen=True):
     value: bytes | None
 
 
+class Remember(Message, frozen=True):
+    """A cache entry that is cheap to lose."""
+
+    name: str
+    value: bytes
+
+
 class Compiled(Message, frozen=True):
-    """NVRTC has made this artifact, for the parent to store."""
+    """A new artifact, for the parent to store."""
 
     key: str
     artifact: bytes
@@ -79,7 +88,7 @@ class NeedsGpu(Message, frozen=True):
 
 
 Outcome = Done | Built | NeedsGpu | Problem
-FromChild = Lookup | Compiled | Running | Outcome
+FromChild = Lookup | Remember | Compiled | Running | Outcome
 
 LENGTH_BYTES = 8
 
@@ -90,5 +99,5 @@ def frame(message: Message | Problem) -> bytes:
 
 
 def for_a_joiner(outcome: Outcome) -> Outcome:
-    """The outcome for a request that shared another's job, and so caused no NVRTC call."""
+    """The outcome for a request that shared another's job, and so made no machine code."""
     return msgspec.structs.replace(outcome, cache="hit") if isinstance(outcome, Built) else outcome

@@ -12,7 +12,7 @@ from app.runtime.results import FindingKind, Status
 from app.store import batches
 from app.store.records import CacheResult, Output
 from app.toolchain.identity import Versions
-from app.toolchain.nvrtc import Resources
+from app.toolchain.resources import Resources
 from ir.cuda.manifest import Manifest
 from ir.diagnostics import Diagnostic
 
@@ -50,7 +50,7 @@ class CompileAnswer(Answer):
     key: str
     """Names the outputs under `/v1/artifacts`."""
     cache: CacheResult
-    """`hit` when this request needed no NVRTC call of its own."""
+    """`hit` when this request had no machine code made for it."""
     manifest: Manifest
     resources: Resources
     diagnostics: list[Diagnostic]

@@ -9,7 +9,7 @@ from app.runtime.launch import Launch
 from app.store.records import Output
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS
 from ir.diagnostics import quote
-from ir.options import Options
+from ir.options import Backend, Options
 
 MAX_BATCH_ITEMS = 10_000
 
@@ -38,6 +38,8 @@ class CompileOptions(Model):
     """Record which line of the CUDA source each instruction comes from."""
     overlapping_buffers: StrictBool = Options().overlapping_buffers
     """Allow a launcher to bind buffers that overlap. A run turns it on when its launch needs it."""
+    backend: Backend = Options().backend
+    """With `ptx` we print the PTX ourselves. With `nvrtc`, NVRTC compiles our CUDA, which takes longer."""
 
     def for_compiler(self) -> Options:
         return Options(**dict(self))

@@ -1,4 +1,4 @@
-"""Which op made a finding's read or write.
+"""Which op made a finding's read or write, in a kernel that NVRTC compiled.
 
 NVRTC's line table gives a load or store that it has moved or merged the line of whatever came before it.
 """

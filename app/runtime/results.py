@@ -18,7 +18,9 @@ class Access:
     cube: tuple[int, int, int]
     unit: tuple[int, int, int]
     cuda_line: int | None
-    """From 1, in the CUDA source. Unknown without line info."""
+    """From 1, in the CUDA source. Only NVRTC's PTX gives it, and only with line info."""
+    op: int | None = None
+    """The op's number, where the PTX came with a line table."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,3 +50,5 @@ class RunResult:
     """Why an `inconclusive` run gave up."""
     kernel_ms: float | None = None
     """The kernel's time on a GPU."""
+    instructions: int = 0
+    """One for each that a plane executed on the simulator, if its budget asked for the count."""

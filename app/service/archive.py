@@ -11,7 +11,7 @@ import msgspec
 
 from app.models.answers import BatchPage
 from app.store.batches import BatchStore
-from app.store.records import Artifact, Output, StoreError, artifact_name, sass_name, unseal
+from app.store.records import Artifact, Output, StoreError, artifact_name, output_name, unseal
 
 INDEX = "batch.json"
 MANIFEST = "manifest.json"
@@ -46,7 +46,7 @@ async def stream(page: BatchPage, store: BatchStore) -> AsyncIterator[bytes]:
         for key in dict.fromkeys(item.key for item in page.items if item.key):
             if not (stored := await pinned(artifact_name(key))):
                 raise StoreError(f"the artifact {key} has expired or is damaged")  # A cut archive is plainly broken.
-            files = files_of(msgspec.msgpack.decode(stored, type=Artifact), await pinned(sass_name(key)))
+            files = files_of(msgspec.msgpack.decode(stored, type=Artifact), await pinned(output_name(key, "sass")))
             await asyncio.to_thread(_add, archive, key, files)
             yield pipe.take()
     yield pipe.take()

@@ -24,7 +24,7 @@ from app.problems import Problem, ProblemError, our_bug, refuse, under
 from app.service.batch_requests import compile_request
 from app.service.kernels import Kernels
 from app.store.batches import Batch, BatchStore, Item
-from app.store.records import StoreError, artifact_name, sass_name, seal
+from app.store.records import StoreError, artifact_name, output_name, seal
 
 log = structlog.get_logger()
 
@@ -73,7 +73,7 @@ class BatchRunner:
         """The finished item, and the entries to keep with its batch."""
         kernels = Kernels(self._execute, self.executor.cache, self.store, self.compiler, batch.allow_asm)
         try:
-            compiled = await kernels.compile(compile_request(source, item))
+            compiled = await kernels.compile_whole(compile_request(source, item))
             if await self.store.stored_bytes() > self.max_store_bytes:
                 raise refuse(429, "batch-store-full", "The store of batches is full. Send this item again later.")
         except ProblemError as refusal:
@@ -86,7 +86,7 @@ class BatchRunner:
         artifact = compiled.artifact
         kept = {artifact_name(artifact.key): encode(artifact)}
         if "sass" in compiled.outputs:
-            kept[sass_name(artifact.key)] = compiled.outputs["sass"]
+            kept[output_name(artifact.key, "sass")] = compiled.outputs["sass"]
         finished = replace(
             item,
             status="ok",

@@ -1,8 +1,8 @@
 """Verify, compile and run one kernel, and fetch what was compiled. Bodies are never parsed here."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import msgspec
@@ -15,6 +15,7 @@ from app.store.batches import BatchStore
 from app.store.cache import Cache
 from app.store.records import (
     KEY_CHARS,
+    TEXTS,
     Artifact,
     CacheResult,
     Output,
@@ -24,8 +25,8 @@ from app.store.records import (
     artifact_name,
     digest,
     may_be_key,
+    output_name,
     receipt_name,
-    sass_name,
     unseal,
 )
 from ir.diagnostics import Diagnostic
@@ -70,6 +71,13 @@ class Kernels:
     async def compile(self, body: bytes) -> Compilation:
         return await self._compile(self._identify("compile", body), body)
 
+    async def compile_whole(self, body: bytes) -> Compilation:
+        """Its artifact has every output but SASS, whatever the request asks for."""
+        compiled = await self._compile(self._identify("compile", body), body, TEXTS)
+        texts = {name: await self._output(compiled.artifact, name) for name in TEXTS}
+        whole = msgspec.structs.replace(compiled.artifact, outputs=compiled.artifact.outputs | texts)
+        return replace(compiled, artifact=whole)
+
     async def compile_to_json(self, body: bytes) -> bytes:
         """A hit's answer is kept whole, after its key, for `repeated_answer`."""
         identity = self._identify("compile", body)
@@ -84,10 +92,10 @@ class Kernels:
         kept = self.cache.recall(answer_name(self._identify("compile", body)))
         return kept[KEY_CHARS:] if kept and self.cache.recall(artifact_name(kept[:KEY_CHARS].decode())) else None
 
-    async def _compile(self, identity: str, body: bytes) -> Compilation:
+    async def _compile(self, identity: str, body: bytes, besides: tuple[Output, ...] = ()) -> Compilation:
         built = await self._recall(identity)
         is_new = built is None
-        built = built or _expect(Built, await self.submit(identity, self._job("compile", body)))
+        built = built or _expect(Built, await self.submit(identity, self._job("compile", body, outputs=besides)))
         artifact = decode(built.artifact, type=Artifact)
         # A child that started after an upgrade in place is another compiler, and must not answer for this one later.
         if is_new and artifact.compiler == self.compiler:
@@ -112,13 +120,17 @@ class Kernels:
         return await self._output(await self.artifact(key), name)
 
     async def _output(self, artifact: Artifact, name: Output) -> bytes:
-        if name != "sass":
+        if name in artifact.outputs:
             return artifact.outputs[name]
-        entry = sass_name(artifact.key)
-        if (sass := await self._stored(entry)) is None:
-            sass = _expect(Done, await self.submit(entry, self._job("disassemble", artifact.outputs["cubin"]))).answer
-            await self.cache.put(entry, sass)
-        return sass
+        entry = output_name(artifact.key, name)
+        if (made := await self._stored(entry)) is None:
+            if name == "sass":
+                job = self._job("disassemble", artifact.outputs["cubin"])
+            else:
+                job = self._job("render", encode(artifact), outputs=(name,))
+            made = _expect(Done, await self.submit(entry, job)).answer
+            await self.cache.put(entry, made)
+        return made
 
     async def _recall(self, identity: str) -> Built | None:
         if stored := await self.cache.get(receipt_name(identity)):
@@ -140,9 +152,9 @@ class Kernels:
     def _identify(self, kind: Kind, body: bytes) -> str:
         return digest(f"{self.compiler} {kind} {self.allow_asm}", body)
 
-    def _job(self, kind: Kind, body: bytes, gpus: tuple[str, ...] = (), gpu: str | None = None) -> Job:
+    def _job(self, kind: Kind, body: bytes, **fields: Any) -> Job:
         request_id = structlog.contextvars.get_contextvars().get("request_id", "")
-        return Job(kind, body, self.allow_asm, gpus, gpu, request_id)
+        return Job(kind, body, self.allow_asm, request_id=request_id, **fields)
 
 
 def _expect(kind: type[T], outcome: Outcome) -> T:

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 import msgspec
 
 from app.store.records import CacheResult
-from app.toolchain.nvrtc import Resources
+from app.toolchain.resources import Resources
 from ir.diagnostics import Diagnostic
 
 # In the name of the database and of every Redis key. A new field with a default needs no new version.

@@ -9,14 +9,17 @@ import msgspec
 import zstandard
 from blake3 import blake3
 
-from app.toolchain.nvrtc import Resources
+from app.toolchain.resources import Resources
 from ir.cuda.manifest import Manifest
+from ir.cuda.ptx.table import LineTable
 from ir.cuda.targets import Target
 from ir.diagnostics import Diagnostic
 from ir.options import Options
 
 T = TypeVar("T")
 Output = Literal["cuda", "ptx", "cubin", "sass", "ir", "listing"]
+TEXTS: tuple[Output, ...] = ("cuda", "listing")
+"""The outputs that are for people, and are printed only on request."""
 CacheResult = Literal["hit", "miss"]
 KEY_CHARS = 40
 
@@ -40,9 +43,11 @@ class Artifact(msgspec.Struct, frozen=True):
     manifest: Manifest
     resources: Resources
     outputs: dict[Output, bytes]
-    """All but `sass`, which is an entry of its own."""
+    """`ptx`, `cubin`, `ir`, and the texts that its first request asked for. Any other is an entry of its own."""
     line_ops: list[int | None]
-    """For each line of the CUDA source, the number of the op that it comes from."""
+    """From NVRTC: for each line of the CUDA source, the number of the op that it comes from."""
+    table: LineTable | None = None
+    """From our own back end."""
 
 
 class Receipt(msgspec.Struct, frozen=True):
@@ -71,8 +76,12 @@ def artifact_name(key: str) -> str:
     return f"{key}.artifact"
 
 
-def sass_name(key: str) -> str:
-    return f"{key}.sass"
+def output_name(key: str, output: Output) -> str:
+    return f"{key}.{output}"
+
+
+def maths_name(key: str) -> str:
+    return f"{key}.maths"
 
 
 def receipt_name(request_digest: str) -> str:

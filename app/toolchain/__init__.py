@@ -1,1 +1,1 @@
-"""The NVIDIA tools that turn CUDA source into machine code, and back into text."""
+"""The NVIDIA tools that turn PTX or CUDA source into machine code, and back into text."""

@@ -1,4 +1,7 @@
-"""Which compiler this is. Keys and queues carry its fingerprint, so two versions can share one store."""
+"""Which compiler this is. Keys and queues carry its fingerprint, so two versions can share one store.
+
+Nothing here loads one of NVIDIA's libraries.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -7,7 +10,8 @@ from pathlib import Path
 
 import app
 import ir
-from app.toolchain import nvrtc, sass
+
+NVRTC_WHEEL, ASSEMBLER_WHEEL = "nvidia-cuda-nvrtc", "nvidia-nvjitlink"
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,14 +19,21 @@ class Versions:
     cubekiln: str
     nvrtc: str
     compiler: str
-    """A fingerprint of cubekiln's own source and of NVIDIA's tools."""
+    """A fingerprint of cubekiln's own source and of the tools that make machine code."""
+    nvjitlink: str = ""
 
 
 def identify() -> Versions:
-    wheel, loaded = version("nvidia-cuda-nvrtc"), nvrtc.version()
-    fingerprint = hashlib.sha256(f"{wheel} {loaded} {version(sass.WHEEL)}".encode())
+    nvrtc, nvjitlink = version(NVRTC_WHEEL), version(ASSEMBLER_WHEEL)
+    fingerprint = hashlib.sha256(f"{nvrtc} {nvjitlink}".encode())
     for package in (ir, app):
         for path in sorted(Path(package.__path__[0]).rglob("*.py")):
             fingerprint.update(hashlib.sha256(path.read_bytes()).digest())
-    exact = wheel if wheel.startswith(f"{loaded}.") else loaded
-    return Versions(version("cubekiln"), exact, fingerprint.hexdigest()[:16])
+    return Versions(version("cubekiln"), nvrtc, fingerprint.hexdigest()[:16], nvjitlink)
+
+
+def require_wheel(wheel: str, loaded: tuple[int, ...]) -> None:
+    """Another copy of a library, loaded earlier, would make code that the fingerprint does not stand for."""
+    found, pinned = ".".join(map(str, loaded)), version(wheel)
+    if not pinned.startswith(f"{found}."):
+        raise RuntimeError(f"Version {found} was loaded in place of {wheel} {pinned}. Check LD_PRELOAD.")

@@ -1,29 +1,21 @@
 """CUDA source to PTX and a cubin, in one NVRTC call. It needs no driver and no toolkit."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from cuda.bindings import nvrtc
 
-from ir.cuda.targets import Target
+from app.toolchain.identity import NVRTC_WHEEL, require_wheel
+from app.toolchain.resources import Resources, resources_in
+from ir.cuda.ptx.program import SOURCE_NAME
+from ir.cuda.targets import DEFAULT_TARGET, TARGETS, Target
 from ir.options import Options
 
-# With line info NVRTC puts the working directory before a relative name, which would make the bytes depend on it.
-PROGRAM_NAME = "/k.cu"
-
-
-@dataclass(frozen=True, slots=True)
-class Resources:
-    """What ptxas reports of the entry function."""
-
-    registers: int
-    stack_bytes: int
-    spill_bytes: int
-    """Spill stores and spill loads together."""
-    shared_bytes: int
-    """Static shared memory only. The manifest has the dynamic part."""
+_WARM_UP = 'extern "C" __global__ void warm_up(float* x) { *x = sqrtf(*x); }'
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +35,7 @@ class NvrtcError(Exception):
 
     def complaints(self) -> list[tuple[int | None, str]]:
         """Each error with its line in the CUDA source. Those of ptxas have one only with line info."""
-        from_nvrtc = re.findall(rf"{PROGRAM_NAME}\((\d+)\): error.*?: (.*)", self.log)
+        from_nvrtc = re.findall(rf"{SOURCE_NAME}\((\d+)\): error.*?: (.*)", self.log)
         found: list[tuple[int | None, str]] = [(int(line), text) for line, text in from_nvrtc]
         ptx_lines = self.ptx.splitlines()
         for line, text in re.findall(r"ptx input, line (\d+); (?:error|fatal) *: (.*)", self.log):
@@ -52,28 +44,45 @@ class NvrtcError(Exception):
         return found or [(None, self.log.strip())]
 
 
-def version() -> str:
-    """The version of the library that was loaded, which need not be the wheel's."""
-    return ".".join(map(str, _call(nvrtc.nvrtcVersion)))
+@cache
+def load() -> None:
+    """NVRTC opens a library of its own the first time that it compiles."""
+    require_wheel(NVRTC_WHEEL, tuple(_call(nvrtc.nvrtcVersion)))
+    with _compiled(_WARM_UP, f"compute_{TARGETS[DEFAULT_TARGET].sm}", Options()):
+        pass
 
 
 def compile_cuda(source: str, target: Target, options: Options) -> Compiled:
-    (program,) = _call(nvrtc.nvrtcCreateProgram, source.encode(), PROGRAM_NAME.encode(), 0, [], [])
+    with _compiled(source, target.nvrtc_arch, options) as (program, log, ptx):
+        return Compiled(ptx, _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), resources_in(log))
+
+
+def cuda_to_ptx(source: str, target: Target, options: Options) -> str:
+    """Nothing is assembled, so inline PTX is passed through unread."""
+    require_wheel(NVRTC_WHEEL, tuple(_call(nvrtc.nvrtcVersion)))
+    with _compiled(source, f"compute_{target.sm}", options) as (_, _, ptx):
+        return ptx
+
+
+@contextmanager
+def _compiled(source: str, architecture: str, options: Options) -> Iterator[tuple[object, str, str]]:
+    """The program, its log and its PTX."""
+    (program,) = _call(nvrtc.nvrtcCreateProgram, source.encode(), SOURCE_NAME.encode(), 0, [], [])
     try:
-        flags = [flag.encode() for flag in _flags(target, options)]
+        flags = [flag.encode() for flag in _flags(architecture, options)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         log = _text(_fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
         ptx = _text(_fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX))
         _check(status, log, ptx)
-        return Compiled(ptx, _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), _resources(log))
+        yield program, log, ptx
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def _flags(target: Target, options: Options) -> list[str]:
+def _flags(architecture: str, options: Options) -> list[str]:
     fmad = "true" if options.fma else "false"
     return [
-        f"-arch={target.nvrtc_arch}",
+        f"-arch={architecture}",
         "-minimal",
         "--builtin-move-forward=false",
         "--builtin-initializer-list=false",
@@ -87,18 +96,6 @@ def _flags(target: Target, options: Options) -> list[str]:
         "--ptxas-options=-v",
         f"--ptxas-options=--fmad={fmad}",  # ptxas contracts inline PTX by itself.
     ]
-
-
-def _resources(log: str) -> Resources:
-    def figures(pattern: str) -> list[int]:
-        return [int(figure) for figure in re.findall(pattern, log)]
-
-    return Resources(
-        registers=max(figures(r"Used (\d+) registers"), default=0),
-        stack_bytes=max(figures(r"(\d+) bytes (?:stack frame|cumulative stack size)"), default=0),
-        spill_bytes=sum(figures(r"(\d+) bytes spill (?:stores|loads)")),
-        shared_bytes=max(figures(r"(\d+) bytes smem"), default=0),
-    )
 
 
 def _check(status: Any, log: str = "", ptx: str = "") -> None:

@@ -33,6 +33,11 @@ class Info:
     size: int
 
 
+def shared_symbol(declaration: int) -> str:
+    """By the number of the op that declares the variable."""
+    return f"ck_shared_{declaration}"
+
+
 def _padded(offset: int) -> int:
     return -(-offset // _SECTION_BYTES) * _SECTION_BYTES
 

@@ -2,7 +2,6 @@
 
 from ir.core import Kernel
 from ir.cuda import abi
-from ir.cuda.emit.data import shared_symbol
 from ir.cuda.emit.lexical import entry_name
 from ir.cuda.manifest import Binding, Manifest, ScalarSlot, SharedArray
 from ir.cuda.targets import Target
@@ -52,6 +51,5 @@ def _binding(kernel: Kernel, number: int, info: abi.Info, marks: BufferMarks) ->
 def _shared_array(kernel: Kernel, variable: Placement) -> SharedArray:
     submitted, _ = kernel.sources[variable.declaration.origin]
     item_bytes = item_of(submitted.attrs["value_ty"]).size
-    return SharedArray(
-        submitted.result.name or "", shared_symbol(variable.declared_at), variable.offset, variable.size, item_bytes
-    )
+    symbol = abi.shared_symbol(variable.declaration.origin)
+    return SharedArray(submitted.result.name or "", symbol, variable.offset, variable.size, item_bytes)

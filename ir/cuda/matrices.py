@@ -4,11 +4,12 @@ This runs before the optimiser, which can then keep fragments and register array
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from ir.builder import Builder
 from ir.core import Op, Value
 from ir.cuda import ops
-from ir.declare import OpDef
+from ir.declare import Effects, OpDef
 from ir.dialects import bitwise, math, matrix, memory, mma, vector
 from ir.dialects.matrix import fragment_of
 from ir.limits import PLANE_DIM
@@ -34,6 +35,8 @@ from ir.types import (
 from ir.types import vector as vector_of
 
 _LAYOUTS = {"RowMajor": "row", "ColMajor": "col"}
+_LOADS = Effects(reads=("operands",), convergent=True)
+_STORES = Effects(writes=("operands",), convergent=True)
 
 
 def _elements(fragment: Matrix) -> Vector:
@@ -50,21 +53,14 @@ def _word(element: Scalar) -> Scalar:
     return F32 if element is F32 else U32
 
 
-def _ptx_type(scalar: Scalar) -> str:
-    return f"s{scalar.bits}" if scalar.kind is Kind.SIGNED else "e2m1" if scalar is E2M1X2 else scalar.name
-
-
 def _shape(shape: Sequence[int]) -> str:
     return "m{}n{}k{}".format(*shape)
 
 
-def _lists(*sizes: int, first: int = 0) -> list[str]:
-    """Braced lists of placeholders, numbered on from each other."""
-    lists = []
-    for size in sizes:
-        lists.append("{" + ", ".join(f"${number}" for number in range(first, first + size)) + "}")
-        first += size
-    return lists
+def _named(registers: Sequence[Value], variable: Value) -> Sequence[Value]:
+    for register in registers:
+        register.name = variable.name or None
+    return registers
 
 
 def _read(b: Builder, fragment: Value) -> list[Value]:
@@ -86,44 +82,43 @@ def _transfer(op: Op, direction: str, letter: str) -> str:
     # Moving an accumulator only moves bits, and PTX has no name for those of a `bf16` one.
     element = F16 if fragment.scalar is BF16 and fragment.role == "Accumulator" else fragment.scalar
     layout = _LAYOUTS[matrix.layout_of(op)]
-    return f"wmma.{direction}.{letter}.sync.aligned.{layout}.{_shape(fragment.shape)}.{space}.{_ptx_type(element)}"
+    return f"wmma.{direction}.{letter}.sync.aligned.{layout}.{_shape(fragment.shape)}.{space}.{ops.ptx_type(element)}"
 
 
 def _load(b: Builder, op: Op) -> Sequence[Value]:
     fragment, source, stride = op.operands
     types = _register_types(fragment)
     letter = {"A": "a", "B": "b", "Accumulator": "c"}[fragment_of(fragment).role]
-    ptx = f"{_transfer(op, 'load', letter)} {_lists(len(types))[0]}, [${len(types)}], ${len(types) + 1};"
-    b.name = fragment.name
-    loaded = b.add(ops.MATRIX_LOAD, (source, b.cast(stride, U32)), {"ptx": ptx, "alignment": matrix.ALIGNMENT}, types)
-    return _write(b, fragment, b.join(loaded))
+    ptx = f"{_transfer(op, 'load', letter)} {ops.braced(0, len(types))}, [${len(types)}], ${len(types) + 1};"
+    loaded = ops.instruction(b, ptx, (source, b.cast(stride, U32)), types, _LOADS, alignment=matrix.ALIGNMENT)
+    return _write(b, fragment, b.join(_named(loaded, fragment)))
 
 
 def _store(b: Builder, op: Op) -> Sequence[Value]:
     fragment, destination, stride = op.operands
     registers = _read(b, fragment)
-    ptx = f"{_transfer(op, 'store', 'd')} [$0], {_lists(len(registers), first=1)[0]}, ${len(registers) + 1};"
-    b.do(ops.MATRIX_STORE, destination, *registers, b.cast(stride, U32), ptx=ptx, alignment=matrix.ALIGNMENT)
-    return ()
+    ptx = f"{_transfer(op, 'store', 'd')} [$0], {ops.braced(1, len(registers))}, ${len(registers) + 1};"
+    operands = (destination, *registers, b.cast(stride, U32))
+    return ops.instruction(b, ptx, operands, (), _STORES, alignment=matrix.ALIGNMENT)
 
 
 def _product(
     b: Builder, instruction: str, inputs: Sequence[list[Value]], types: Sequence[Type], *scales: Value
 ) -> Sequence[Value]:
     registers = [register for group in inputs for register in group]
-    fields = _lists(len(types), *map(len, inputs))
+    counts = [len(types), *map(len, inputs)]
+    fields = list(map(ops.braced, accumulate(counts, initial=0), counts))
     fields += [f"${len(types) + len(registers) + index}, {{0, 0}}" for index in range(len(scales))]
-    return b.add(ops.MATRIX_PRODUCT, [*registers, *scales], {"ptx": f"{instruction} {', '.join(fields)};"}, types)
+    return ops.instruction(b, f"{instruction} {', '.join(fields)};", [*registers, *scales], types, ops.TOGETHER)
 
 
 def _multiply_accumulate(b: Builder, op: Op) -> Sequence[Value]:
     lhs, rhs, addend, result = map(fragment_of, op.operands)
     named = (result, addend) if lhs.scalar is F16 else (result, lhs, rhs, addend)
-    types = ".".join(_ptx_type(fragment.scalar) for fragment in named)
+    types = ".".join(ops.ptx_type(fragment.scalar) for fragment in named)
     instruction = f"wmma.mma.sync.aligned.{_LAYOUTS[lhs.layout]}.{_LAYOUTS[rhs.layout]}.{_shape(lhs.shape)}.{types}"
-    b.name = op.operands[3].name
     results = _product(b, instruction, [_read(b, value) for value in op.operands[:3]], _register_types(op.operands[3]))
-    return _write(b, op.operands[3], b.join(results))
+    return _write(b, op.operands[3], b.join(_named(results, op.operands[3])))
 
 
 def _fill(b: Builder, op: Op) -> Sequence[Value]:
@@ -174,7 +169,7 @@ def _scale_word(b: Builder, scales: Value) -> Value:
 def _manual(b: Builder, op: Op) -> Sequence[Value]:
     lhs, rhs, addend, result, *scales = op.operands
     left, right, accumulator = map(mma.element_of, (lhs, rhs, addend))
-    types = ".".join(map(_ptx_type, (accumulator, left, right, accumulator)))
+    types = ".".join(map(ops.ptx_type, (accumulator, left, right, accumulator)))
     if scales:
         is_nvidia_format = scales[0].scalar is E4M3
         kind = "mxf8f6f4" if left is not E2M1X2 else "mxf4nvf4" if is_nvidia_format else "mxf4"
@@ -182,12 +177,11 @@ def _manual(b: Builder, op: Op) -> Sequence[Value]:
         types = f"kind::{kind}.block_scale.{vectors}.{types}.{'ue4m3' if is_nvidia_format else 'ue8m0'}"
     elif left.kind is Kind.MINIFLOAT and not {left, right} <= set(mma.FP8):
         types = f"kind::f8f6f4.{types}"
-    b.name = result.name
     sums = _to_registers(b, addend, _word(accumulator))
     instruction = f"mma.sync.aligned.{_shape(op.attrs['shape'])}.row.col.{types}"
     inputs = [_manual_input(b, lhs), _manual_input(b, rhs), sums]
     results = _product(b, instruction, inputs, [value.type for value in sums], *(_scale_word(b, s) for s in scales))
-    b.do(memory.STORE, result, _from_registers(b, results, result.pointer.pointee))
+    b.do(memory.STORE, result, _from_registers(b, _named(results, result), result.pointer.pointee))
     return ()
 
 
@@ -197,9 +191,9 @@ def _tiles(op: Op) -> str:
 
 def _load_tiles(b: Builder, op: Op) -> Sequence[Value]:
     (row, target), count = op.operands, op.attrs["factor"]
-    attrs = {"ptx": f"ldmatrix.{_tiles(op)} {_lists(count)[0]}, [${count}];", "alignment": mma.ROW_ALIGNMENT}
-    b.name = target.name
-    registers, ty = b.add(ops.MATRIX_LOAD, (row,), attrs, [U32] * count), target.pointer.pointee
+    ptx = f"ldmatrix.{_tiles(op)} {ops.braced(0, count)}, [${count}];"
+    registers = _named(ops.instruction(b, ptx, (row,), [U32] * count, _LOADS, alignment=mma.ROW_ALIGNMENT), target)
+    ty = target.pointer.pointee
     if ty.size == U32.size * count:
         b.do(memory.STORE, target, _from_registers(b, registers, ty))
         return ()
@@ -210,15 +204,10 @@ def _load_tiles(b: Builder, op: Op) -> Sequence[Value]:
 
 def _store_tiles(b: Builder, op: Op) -> Sequence[Value]:
     registers, row = op.operands
-    ptx = f"stmatrix.{_tiles(op)} [$0], {_lists(op.attrs['factor'], first=1)[0]};"
-    b.do(
-        ops.MATRIX_STORE,
-        row,
-        *_to_registers(b, registers, U32)[: op.attrs["factor"]],
-        ptx=ptx,
-        alignment=mma.ROW_ALIGNMENT,
-    )
-    return ()
+    count = op.attrs["factor"]
+    ptx = f"stmatrix.{_tiles(op)} [$0], {ops.braced(1, count)};"
+    operands = (row, *_to_registers(b, registers, U32)[:count])
+    return ops.instruction(b, ptx, operands, (), _STORES, alignment=mma.ROW_ALIGNMENT)
 
 
 def _position(b: Builder, op: Op) -> Value:

@@ -65,3 +65,5 @@ F_MAX = _update("atomic.f_max", "Keeps the higher one, as `cmp.f_max` does.", _F
 AND = _update("atomic.and", "Bitwise and.", _INTEGER)
 OR = _update("atomic.or", "Bitwise or.", _INTEGER)
 XOR = _update("atomic.xor", "Bitwise exclusive or.", _INTEGER)
+
+ACCESSES = tuple(value for value in list(vars().values()) if isinstance(value, OpDef))

@@ -72,6 +72,11 @@ def _copy_length(op: Op) -> int:
     return int(op.attrs["copy_length"])
 
 
+def _widest_chunk(op: Op) -> int:
+    spaces = op.operand("source").pointer.space, op.operand("destination").pointer.space
+    return _BULK_BYTES if spaces == ("Global", "Shared") else 1
+
+
 INIT = OpDef(
     "barrier.init",
     "Starts the first phase. One unit initialises a cube barrier, and all must `sync.sync` before another uses it.",
@@ -84,7 +89,12 @@ MEMCPY_ASYNC = OpDef(
     "Starts a copy, and ties it to the barrier's current phase. It does not arrive. Only from global to shared memory, "
     "in multiples of 4 bytes and from sm_80 is the copy asynchronous; otherwise it is done at once.",
     lambda op: replace(_COPIES, convergent=op.attrs["cooperative"]),
-    (_ANY, Operand("source", item_pointer()), Operand("destination", item_pointer(*WRITABLE)), _ITEMS),
+    (
+        _ANY,
+        Operand("source", item_pointer()),
+        Operand("destination", item_pointer(*WRITABLE), alignment=_widest_chunk),
+        _ITEMS,
+    ),
     (
         Attribute(
             "cooperative", "flag", "Every unit of the cube runs the op alike, and copies its share.", default=False

@@ -57,6 +57,10 @@ F_GREATER_THAN = _compare("cmp.f_greater_than", FLOATS)
 S_GREATER_THAN_OR_EQUAL = _compare("cmp.s_greater_than_or_equal", SIGNED)
 U_GREATER_THAN_OR_EQUAL = _compare("cmp.u_greater_than_or_equal", UNSIGNED)
 F_GREATER_THAN_OR_EQUAL = _compare("cmp.f_greater_than_or_equal", FLOATS)
+COMPARISONS = tuple(
+    op for op in list(vars().values()) if isinstance(op, OpDef) and op not in (BOOL_EQUAL, BOOL_NOT_EQUAL)
+)
+"""Those of numbers."""
 
 _IGNORES = "A NaN operand is ignored, and -0 is below +0."
 _SPREADS = "A NaN operand gives NaN."

@@ -62,7 +62,7 @@ BALLOT = OpDef(
 )
 BROADCAST = OpDef(
     "plane.broadcast",
-    f"The input of one fixed unit. {_ABSENT}",
+    f"The input of one fixed unit. {_ABSENT} An input that is the same in all of them always comes through.",
     _TOGETHER,
     (Operand("input", DATA),),
     (Attribute("lane", "count", choices=range(PLANE_DIM)),),

@@ -13,12 +13,18 @@ class BufferMarks:
     written: frozenset[int]
     unaliased: frozenset[int]
 
+    @property
+    def unchanging(self) -> frozenset[int]:
+        return self.unaliased - self.written
+
 
 def mark_buffers(kernel: Kernel, options: Options) -> BufferMarks:
     read: set[int] = set()
     written: set[int] = set()
     synchronises = False
     for op in kernel.body.walk():
+        if op.definition.pure:
+            continue
         effects = op.effects
         synchronises |= effects.orders
         if effects.reads or effects.writes:
@@ -32,5 +38,5 @@ def mark_buffers(kernel: Kernel, options: Options) -> BufferMarks:
 
 
 def _bindings(op: Op, operands: tuple[str, ...]) -> set[int]:
-    types = (value.type for name in operands for value in op.group(name))
+    types = [value.type for value in op.groups(operands)]
     return {ty.binding for ty in types if isinstance(ty, Pointer | TensorMap) and ty.binding is not None}

@@ -1,37 +1,49 @@
 """Common subexpressions: finds an earlier op, in this region or one around it, that gave the same results."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 
 from ir.core import Op, Value
 from ir.declare import Effects
 from ir.options import Options
-from ir.scopes import Scopes
 from ir.types import Pointer, TensorMap
 
 
-class ValueTable(Scopes[Hashable, Sequence[Value]]):
+class ValueTable:
     """A read's key holds the version of its memory, which every write or synchronisation since then has raised."""
 
     def __init__(self, options: Options) -> None:
-        super().__init__()
+        self.known: dict[Hashable, Sequence[Value]] = {}
+        self.scope: list[Hashable] = []
+        """The keys that end with the region in hand."""
+        self.unchanging: Container[Hashable] = ()
+        """The buffers that nothing writes while the kernel runs."""
         self._buffers_overlap = options.overlapping_buffers
-        self._versions: Counter[Hashable] = Counter()
+        self._versions: dict[Hashable, int] = {}
         self._epoch = 0
 
+    def enter(self) -> list[Hashable]:
+        outer, self.scope = self.scope, []
+        return outer
+
+    def leave(self, outer: list[Hashable]) -> None:
+        for key in self.scope:
+            self.known.pop(key, None)
+        self.scope = outer
+
     def key(self, op: Op, effects: Effects) -> Hashable:
-        operands = frozenset(op.operands) if op.definition.commutative else tuple(op.operands)
-        key = (op.definition, operands, op.results[0].type, tuple(op.attrs.items()) if op.attrs else ())
+        key = op.definition, op.operands, op.results[0].type, *op.attrs.items()
         if not effects.reads:
             return key
-        return key, self._epoch, *(self._versions[memory] for memory in self._memories(op, effects.reads))
+        memories = [memory for memory in self._memories(op, effects.reads) if memory not in self.unchanging]
+        return (key, self._epoch, *map(self._versions.get, memories)) if memories else key
 
     def note(self, op: Op, effects: Effects) -> None:
         """Account for an op that is kept."""
         if effects.orders:
             self.forget_memory()
         elif effects.writes:
-            self._versions.update(self._memories(op, effects.writes))
+            for memory in self._memories(op, effects.writes):
+                self._versions[memory] = self._versions.get(memory, 0) + 1
 
     def forget_memory(self) -> None:
         self._epoch += 1
@@ -39,7 +51,8 @@ class ValueTable(Scopes[Hashable, Sequence[Value]]):
     def _memories(self, op: Op, operands: Sequence[str]) -> list[Hashable]:
         """Two accesses can meet only in the same one of these."""
         memories: list[Hashable] = []
-        for ty in (value.type for name in operands for value in op.group(name)):
+        for value in op.groups(operands):
+            ty = value.type
             if isinstance(ty, Pointer) and ty.binding is None:
                 memories.append(ty.space)
             elif isinstance(ty, Pointer | TensorMap):

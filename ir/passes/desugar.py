@@ -8,18 +8,21 @@ from ir.core import Const, Op, Value, constant
 from ir.declare import OpDef
 from ir.dialects import atomic, general, math, memory, plane, sync, vector
 from ir.dialects.classes import is_data
+from ir.passes.places import Place
 from ir.passes.rewriter import Expansion
-from ir.types import SCALARS, Array
+from ir.types import Array, Kind, signed, unsigned
 
 _MOST_ITEMS_UNROLLED = 32
 
 
 def _item_after(b: Builder, first: Value, distance: Value, count: int) -> Value:
-    """Indexes the array again where it can, so that SROA sees which item is meant."""
+    """Indexes the array again where it can, so that later passes see which item is meant."""
+    if isinstance(first, Place) and isinstance(distance, Const):
+        return first.after(distance.value)
     if (index := first.made_by(memory.INDEX)) is None:
         return b(memory.INDEX, b.view(first, Array(first.pointer.pointee, count)), distance)
     base, start = index.operands
-    word = SCALARS[f"{start.scalar.name[0]}{max(start.scalar.bits, distance.scalar.bits)}"]  # Signed if `start` is.
+    word = (signed if start.scalar.kind is Kind.SIGNED else unsigned)(max(start.scalar.bits, distance.scalar.bits))
     return b(memory.INDEX, base, b(math.I_ADD, b.cast(start, word), b.cast(distance, word)))
 
 

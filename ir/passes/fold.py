@@ -6,7 +6,7 @@ device's business, and there are no float identities: `x + 0`, `x * 0` and `x - 
 
 import math as pymath
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ir.builder import Builder
 from ir.core import Const, Op, Value, constant
@@ -16,18 +16,20 @@ from ir.numbers import convert, to_bits
 from ir.options import Options
 from ir.types import BOOL, TF32, Kind, Scalar, Type, Vector, scalar_of
 
-Rule = Callable[[Builder, Op], Value | None]
+if TYPE_CHECKING:
+    from ir.passes.rewriter import Rewriter
+
+Rule = Callable[[Any, Op], Value | None]
+"""Gives a value that the op's one result equals, if there is a simpler one."""
 
 
-def fold(b: Builder, op: Op, options: Options) -> Value | None:
-    """A value that the op's one result equals, if there is a simpler one."""
-    definition = op.definition
-    if definition.evaluate and isinstance(op.operands[0], Const) and isinstance(op.operands[-1], Const):
-        return _evaluate(op, definition.evaluate, options)
-    if definition is general.CAST and isinstance(op.operands[0], Const) and _casts_plainly(op):
+def evaluate(op: Op, options: Options) -> Const | None:
+    """The result of an op whose first operand is a constant."""
+    if op.definition.evaluate:
+        return _evaluate(op, op.definition.evaluate, options) if isinstance(op.operands[-1], Const) else None
+    if op.definition is general.CAST and _casts_plainly(op):
         return _evaluate(op, lambda _, value: value, options)
-    rule = _RULES.get(definition)
-    return rule(b, op) if rule else None
+    return None
 
 
 def _casts_plainly(op: Op) -> bool:
@@ -35,7 +37,7 @@ def _casts_plainly(op: Op) -> bool:
     return target is not TF32 and Kind.MINIFLOAT not in (target.kind, op.operands[0].scalar.kind)
 
 
-def _evaluate(op: Op, evaluate: Callable[..., Any], options: Options) -> Const | None:
+def _evaluate(op: Op, function: Callable[..., Any], options: Options) -> Const | None:
     source, ty = op.operands[0].scalar, op.result.type
     kinds = (source.kind, scalar_of(ty).kind)
     if Kind.COMPLEX in kinds or (options.fast_math and Kind.FLOAT in kinds):
@@ -45,7 +47,7 @@ def _evaluate(op: Op, evaluate: Callable[..., Any], options: Options) -> Const |
         return None
     lanes = []
     for row in zip(*columns, strict=True) if isinstance(ty, Vector) else (columns,):
-        exact = evaluate(source, *row)
+        exact = function(source, *row)
         if exact is None or any(isinstance(x, float) and pymath.isnan(x) for x in (exact, *row)):
             return None
         lanes.append(convert(exact, scalar_of(ty)))
@@ -108,21 +110,39 @@ def _not(_: Builder, op: Op) -> Value | None:
     return inner.operands[0] if inner else None
 
 
-def _select(b: Builder, op: Op) -> Value | None:
+def _select(b: "Rewriter", op: Op) -> Value | None:
     condition, if_true, if_false = op.operands
-    if (known := splat_of(condition)) is not None or if_true == if_false:
+    known = b.decided.get(condition, splat_of(condition))
+    if known is not None or if_true is if_false:
         return if_true if known else if_false
-    if if_true.type is BOOL and isinstance(if_false, Const):
-        return (
-            b(general.BOOL_OR, b(general.BOOL_NOT, condition), if_true)
-            if if_false.value
-            else b(general.BOOL_AND, condition, if_true)
-        )
+    if negated := condition.made_by(general.BOOL_NOT):
+        return b(general.SELECT, negated.operands[0], if_false, if_true)
+    if if_true.type is not BOOL:
+        return None
+    if isinstance(if_true, Const):
+        return _either(b, condition, if_true.value, if_false)
+    return _either(b, b(general.BOOL_NOT, condition), if_false.value, if_true) if isinstance(if_false, Const) else None
+
+
+def _either(b: Builder, condition: Value, then: bool, otherwise: Value) -> Value:
+    if then:
+        return b(general.BOOL_OR, condition, otherwise)
+    return b(general.BOOL_AND, b(general.BOOL_NOT, condition), otherwise)
+
+
+def _cast(b: Builder, op: Op) -> Value | None:
+    source, ty = op.operands[0], op.results[0].type
+    if source.type is ty:
+        return source
+    inner = source.made_by(general.CAST)
+    if inner and all(_is_integer(each) for each in (inner.operands[0].type, source.type, ty)):
+        # What a narrowing keeps of an integer does not depend on a wider type in between.
+        return b.cast(inner.operands[0], op.result.scalar) if ty.size <= source.type.size else None
     return None
 
 
-def _cast(_: Builder, op: Op) -> Value | None:
-    return op.operands[0] if op.operands[0].type == op.result.type else None
+def _is_integer(ty: Type) -> bool:
+    return isinstance(ty, Scalar) and ty.is_integer
 
 
 def _reinterpret(b: Builder, op: Op) -> Value | None:
@@ -131,7 +151,7 @@ def _reinterpret(b: Builder, op: Op) -> Value | None:
         return b.bits_as(inner.operands[0], ty)
     if isinstance(source, Const) and _is_real(source.type) and isinstance(ty, Scalar) and ty.is_integer:
         return None if source.value != source.value else constant(ty, to_bits(source.value, source.scalar))
-    return _cast(b, op)
+    return source if source.type is ty else None
 
 
 def _is_real(ty: Type) -> bool:
@@ -168,7 +188,7 @@ def _builtin(b: Builder, op: Op) -> Value | None:
     return None if known is None else Const(op.result.type, known)
 
 
-_RULES: dict[OpDef, Rule] = {
+RULES: dict[OpDef, Rule] = {
     math.I_ADD: _add,
     math.I_SUB: _subtract,
     math.I_MUL: _algebra(identity=1, absorbs=0),

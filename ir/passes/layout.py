@@ -2,19 +2,20 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from ir.core import Kernel, Op, Region, Value
 from ir.dialects import branch, general, memory
 from ir.types import Barrier, Pointer, item_of
 
+_LEAST_SHARED_ALIGNMENT = 16
+
 
 @dataclass(slots=True, eq=False)
 class Placement:
     declaration: Op
     region: Region
-    declared_at: int
     alignment: int
     offset: int = 0
     first_use: int | None = None
@@ -36,12 +37,25 @@ class Placement:
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    variables: dict[Value, Placement]
+    variables: dict[int, Placement]
+    """By the number of the submitted op that declares it, which holds in every copy of the kernel."""
     shared_bytes: int
 
     @property
     def shared(self) -> list[Placement]:
         return [variable for variable in self.variables.values() if variable.is_shared]
+
+    @property
+    def shared_alignment(self) -> int:
+        return max([_LEAST_SHARED_ALIGNMENT, *(variable.alignment for variable in self.shared)])
+
+    def with_offsets_of(self, other: "Layout") -> "Layout":
+        """For another copy of the same kernel. A variable that only this one has is never really used."""
+        variables = {
+            number: other.variables[number] if each.is_shared and number in other.variables else replace(each, offset=0)
+            for number, each in self.variables.items()
+        }
+        return Layout(variables, other.shared_bytes)
 
 
 def lay_out(kernel: Kernel) -> Layout:
@@ -56,7 +70,7 @@ def lay_out(kernel: Kernel) -> Layout:
 
 class _Survey:
     def __init__(self) -> None:
-        self.variables: dict[Value, Placement] = {}
+        self.variables: dict[int, Placement] = {}
         self.roots: dict[Value, Placement] = {}
         self.syncs: defaultdict[Region, list[int]] = defaultdict(list)
         self.untraced_alignment = 1
@@ -65,10 +79,13 @@ class _Survey:
 
     def region(self, region: Region, in_loop: bool) -> None:
         for op in region.ops:
+            if op.definition.pure and type(op.results[0].type) is not Pointer:
+                continue
             self.clock += 1
             if op.definition is memory.DECLARE_VARIABLE:
                 alignment = max(op.attrs["alignment"] or 1, op.attrs["value_ty"].alignment)
-                self.variables[op.result] = self.roots[op.result] = Placement(op, region, self.clock, alignment)
+                placement = Placement(op, region, alignment)
+                self.roots[op.result] = self.variables.setdefault(op.origin, placement)
             elif self.variables and any(type(v.type) is Pointer and v.type.binding is None for v in op.operands):
                 self.uses(op)
             if not in_loop and op.effects.joins_cube:
@@ -123,7 +140,7 @@ def _place(shared: list[Placement], syncs: dict[Region, list[int]]) -> int:
         heirs = [variable for variable in variables if _can_inherit(variable, earliest)]
         # A stack, with what is freed last at the bottom. Otherwise the most aligned go first, to spare padding.
         firsts = sorted(
-            set(variables).difference(heirs), key=lambda v: (-(done[v] or inf), -v.alignment, v.declared_at)
+            set(variables).difference(heirs), key=lambda v: (-(done[v] or inf), -v.alignment, v.declaration.origin)
         )
         floor, stack = total, list[Placement]()
         for variable in (*firsts, *sorted(heirs, key=lambda v: v.first_use or 0)):

@@ -1,4 +1,4 @@
-"""Finds the ops that a plane's units are sure to run all together."""
+"""Finds what a plane's units are sure to have in common: values, and the ops that they run all together."""
 
 from collections import defaultdict
 
@@ -10,17 +10,20 @@ from ir.types import Pointer
 _Node = Value | Region | Op
 
 
-def whole_plane_ops(kernel: Kernel) -> set[Op]:
-    """The convergent ops that no branch, loop or return can split a plane around."""
-    graph = _Divergence(kernel)
-    graph.survey(kernel.body, None, None)
-    divergent: set[_Node] = set()
-    pending = graph.sources
-    while pending:
-        if (node := pending.pop()) not in divergent:
-            divergent.add(node)
-            pending += graph.spreads.get(node, ())
-    return {op for op in graph.convergent if op not in divergent}
+class Uniformity:
+    def __init__(self, kernel: Kernel) -> None:
+        graph = _Divergence(kernel)
+        graph.survey(kernel.body, None, None)
+        self._divergent: set[_Node] = set()
+        pending = graph.sources
+        while pending:
+            if (node := pending.pop()) not in self._divergent:
+                self._divergent.add(node)
+                pending += graph.spreads.get(node, ())
+
+    def is_uniform(self, subject: Value | Op) -> bool:
+        """Whether a value is the same across each plane, or each plane runs a convergent op as a whole."""
+        return subject not in self._divergent
 
 
 class _Divergence:
@@ -30,7 +33,6 @@ class _Divergence:
         self.kernel = kernel
         self.sources: list[_Node] = []
         self.spreads: defaultdict[_Node, list[_Node]] = defaultdict(list)
-        self.convergent: list[Op] = []
         self.last_return: Op | None = None
         self.outermost_loop: Op | None = None
 
@@ -46,7 +48,6 @@ class _Divergence:
     def survey_plain(self, op: Op, region: Region) -> None:
         effects, uniform = op.effects, op.definition.plane_uniform
         if effects.convergent:
-            self.convergent.append(op)
             self.follows(op, region)
         if uniform is None and (effects.convergent or effects.writes or effects.orders or self.reads_own(op)):
             uniform = False
@@ -65,7 +66,7 @@ class _Divergence:
     def reads_own(self, op: Op) -> bool:
         """Whether it reads the unit's own memory or position."""
         if op.definition is not launch.READ_BUILTIN:
-            pointers = (value.type for name in op.effects.reads for value in op.group(name))
+            pointers = [value.type for value in op.groups(op.effects.reads)]
             return any(isinstance(ty, Pointer) and ty.space == "Local" for ty in pointers)
         name, (x, y, _) = op.attrs["builtin"], self.kernel.cube_dim
         if not name.startswith(("UnitPos", "AbsolutePos")):

@@ -11,13 +11,13 @@ import numpy as np
 from app.runtime import sim
 from app.runtime.launch import Buffer, Launch
 from app.runtime.packing import pack
-from app.toolchain.nvrtc import compile_cuda
+from app.toolchain.building import machine_code
 from ir import compiler
+from ir.cuda.legalise.legal import assert_legal
 from ir.cuda.targets import TARGETS
 from ir.diagnostics import KernelError
 from ir.dialects import OPS
 from ir.options import Options
-from ir.pipeline import stages
 from ir.verifier import assert_sound
 from tests.runtime.forms import DTYPES as STORED
 from tests.runtime.harness import Outcome
@@ -54,10 +54,12 @@ def read(document):
 
 
 def legal(kernel, target="sm_90", **options):
-    """The kernel as it is printed, with the result of each pass verified."""
-    for stage in stages(kernel, TARGETS[target], Options(**options)):
+    """The kernel as the CUDA is printed from it, with the result of each pass verified."""
+    made = compiler.build(kernel, TARGETS[target], Options(**options))
+    for stage in (made.simplified, made.legal):
         assert_sound(stage)
-    return stage
+    assert_legal(made.legal)
+    return made.legal
 
 
 def lower(kernel, target="sm_90", **options):
@@ -66,8 +68,10 @@ def lower(kernel, target="sm_90", **options):
 
 
 def build(kernel, target="sm_90", **options):
-    lowered = lower(kernel, target, **options)
-    return lowered, compile_cuda(lowered.cuda, TARGETS[target], Options(**options))
+    """The kernel's build, and its machine code."""
+    compiler.check(kernel, TARGETS[target])
+    made = compiler.build(kernel, TARGETS[target], Options(**options))
+    return made, machine_code(made)
 
 
 def errors(document, target="sm_90"):
@@ -155,22 +159,26 @@ class Sketch:
     def kernel(self):
         return read(self.document)
 
-    def run(self, target="sm_90", cubes=1, **options):
-        lowered, compiled = build(self.kernel, target, **options)
+    def launch(self, cubes=1):
         buffers = [
             Buffer(data=base64.b64encode(array.tobytes()).decode(), **self.layouts[name])
             for name, array in self.arrays.items()
         ]
-        launch = Launch((cubes, 1, 1) if isinstance(cubes, int) else cubes, buffers, self.scalars)
-        result = sim.simulate(compiled.ptx, lowered.manifest, pack(lowered.manifest, launch))
+        return Launch((cubes, 1, 1) if isinstance(cubes, int) else cubes, buffers, self.scalars)
+
+    def run(self, target="sm_90", cubes=1, **options):
+        made, code = build(self.kernel, target, **options)
+        result = sim.simulate(code.ptx, made.manifest, pack(made.manifest, self.launch(cubes)), table=code.table)
         after = zip(self.arrays.items(), result.buffers, strict=True)
         return Outcome(result, {name: np.frombuffer(data, given.dtype) for (name, given), data in after})
 
     def results(self, target="sm_90", cubes=1, **options):
-        """The buffers after a run with no finding, which must be the same with the optimiser on and off."""
+        """The buffers after a run with no finding. The optimiser must make no difference, and nor must the back end."""
         legal(self.kernel, target, **options)
-        first, second = (self.run(target, cubes, optimize=on, **options).clean.arrays for on in (True, False))
-        assert {name: a.tobytes() for name, a in first.items()} == {name: a.tobytes() for name, a in second.items()}
+        ways = [{}, {"optimize": False}, {"backend": "nvrtc"}]
+        first, *others = (self.run(target, cubes, **options | way).clean.arrays for way in ways)
+        for other in others:
+            assert {name: a.tobytes() for name, a in first.items()} == {name: a.tobytes() for name, a in other.items()}
         return first
 
     def ops_after_passes(self, target="sm_90", **options):

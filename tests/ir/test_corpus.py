@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from ir import compiler
+from ir.cuda.legalise.legal import assert_legal
 from ir.cuda.targets import TARGETS
 from ir.options import Options
-from ir.pipeline import stages
 from ir.types import Array, Pointer, Vector
 from ir.verifier import assert_sound
 
@@ -48,8 +48,9 @@ def test_the_passes_leave_a_sound_kernel_with_no_needless_variable():
     for case in cases():
         kernel = compiler.read(case["kernel"])
         before += len(needless_variables(kernel))
-        *_, legal = stages(kernel, TARGETS["sm_90"], Options())
+        legal = compiler.build(kernel, TARGETS["sm_90"], Options()).legal
         assert_sound(legal)
+        assert_legal(legal)
         if variables := needless_variables(legal):
             left[case["name"]] = variables
     assert before > 1000

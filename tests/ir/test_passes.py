@@ -30,8 +30,8 @@ def test_variables_are_promoted_across_every_kind_of_region():
     assert k.results()["out"].tolist() == [1, 1, 10, 12]
 
 
-@pytest.mark.parametrize(("index", "stays"), [(1, False), (4, True), ("i", True)])
-def test_an_array_is_split_unless_an_index_is_unknown_or_out_of_range(index, stays):
+@pytest.mark.parametrize(("index", "stays"), [(1, False), (4, False), ("i", True)])
+def test_an_array_is_split_unless_an_index_is_unknown(index, stays):
     k = Sketch(mode="unchecked")
     x, first, second = k.buffer("x", "f32", [1, 2, 3, 4], 2), *(k.variable("array<vec<f32, 2>, 4>") for _ in "ab")
     i = k.scalar("i", "u32", 1)
@@ -61,7 +61,7 @@ def count(op, *between, pointer="s", **options):
     reads = [sample(op, ptr=pointer, result=name) for name in ("first", "second")]
     use = sample("cube.printf", format_string="%f %f", args=["first", "second"])
     body = legal(read(kernel(reads[0], *between, reads[1], use, mode="unchecked")), **options).body
-    return len(set(next(op for op in body.walk() if op.definition.name == "cube.printf").operands))
+    return len(set(next(op for op in body.walk() if op.definition.name == "cuda.print").operands))
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_dead_code_goes_and_effects_stay():
     with k.for_(0, k.scalar("n", "u32")) as i:
         k.store(unused, None, k("math.i_add", k.load(unused), k.load(x, i)))
     k("atomic.i_add", k.at(x), 1)
-    assert k.ops_after_passes() == ["memory.index", "atomic.i_add", "branch.yield"]
+    assert k.ops_after_passes() == ["memory.index", "cuda.instruction", "branch.yield"]
 
 
 def two_arrays(*between, in_loop=False):

@@ -46,12 +46,13 @@ def runs_on(op, target):
 
 @pytest.mark.parametrize("optimize", [True, False])
 @pytest.mark.parametrize("target", TARGETS)
-def test_every_op_that_the_target_has_compiles(target, optimize):
+@pytest.mark.parametrize("backend", ["ptx", "nvrtc"])
+def test_every_op_that_the_target_has_compiles(backend, target, optimize):
     token = sample("barrier.arrive", barrier="own_barrier", result="own_token")
     document = kernel(token, *(op for op in USES if runs_on(op, target)))
-    lowered, compiled = build(read(document), target, optimize=optimize)
+    lowered, compiled = build(read(document), target, optimize=optimize, backend=backend)
     assert compiled.cubin.startswith(b"\x7fELF")
-    assert "#include" not in lowered.cuda
+    assert "#include" not in lowered.cuda.source
 
 
 @pytest.mark.parametrize("target", FOUR[:-1])

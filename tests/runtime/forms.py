@@ -11,7 +11,7 @@ from app.runtime import sim
 from app.runtime.blame import blame
 from app.runtime.launch import Buffer, Launch
 from app.runtime.packing import pack
-from app.toolchain.nvrtc import compile_cuda
+from app.toolchain.building import machine_code
 from ir import compiler
 from ir.cuda.targets import TARGETS
 from ir.options import Options
@@ -35,14 +35,15 @@ DTYPES = {
 
 def run_document(document, launch, target="sm_90", **options):
     """The run's result, and a function from an access and its array to the JSON Pointer of its op."""
-    kernel, options = compiler.read(document), Options(line_info=True, **options)
+    kernel, options = compiler.read(document), Options(line_info=options.get("backend") == "nvrtc", **options)
     compiler.check(kernel, TARGETS[target])
-    lowered = compiler.lower(kernel, TARGETS[target], options)
-    ptx = compile_cuda(lowered.cuda, TARGETS[target], options).ptx
-    result = sim.simulate(ptx, lowered.manifest, pack(lowered.manifest, launch))
+    made = compiler.build(kernel, TARGETS[target], options)
+    code = machine_code(made)
+    result = sim.simulate(code.ptx, made.manifest, pack(made.manifest, launch), table=code.table)
 
     def pointer_of(access, array):
-        return compiler.locate(kernel, blame(kernel, lowered.line_ops[access.cuda_line - 1], access, array)).pointer
+        number = access.op if code.table else blame(kernel, made.cuda.origins[access.cuda_line - 1], access, array)
+        return compiler.locate(kernel, number).pointer
 
     return result, pointer_of
 

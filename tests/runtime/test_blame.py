@@ -30,10 +30,12 @@ def store(value, array, index):
     ]
 
 
-def test_a_load_that_is_hoisted_out_of_its_loop_is_still_named():
+@pytest.mark.parametrize("backend", ["ptx", "nvrtc"])
+def test_a_load_that_is_hoisted_out_of_its_loop_is_still_named(backend):
     turn = [*load("v", "x", 40), {"result": "i", "op": "math.i_add", "lhs": "r", "rhs": "u"}, *store("v", "y", "i")]
     kernel = kernel_of([{"op": "branch.range_loop", "start": 0, "end": "n", "args": ["r"], "body": turn}])
-    result, pointer_of = run_document(kernel, Launch((1, 1, 1), [Buffer(length=32), Buffer(length=64)], {"n": 9}))
+    launch = Launch((1, 1, 1), [Buffer(length=32), Buffer(length=64)], {"n": 9})
+    result, pointer_of = run_document(kernel, launch, backend=backend)
     (finding,) = result.findings
     assert (finding.kind, pointer_of(finding.accesses[0], finding.array)) == ("out-of-bounds", "/body/1/body/1")
 

@@ -60,14 +60,20 @@ def test_a_finding_follows_the_request_in_hand_on_a_hit(server):
     assert second["findings"][0]["line"] == first["findings"][0]["line"] + 2
 
 
+def test_a_run_needs_no_second_build(server):
+    built = server.ok("compile", kernel=scale(), target="sm_86", options={"fma": False})
+    ran = server.ok("run", key=built["key"], launch=launch(), device="simulator")
+    assert (ran["cache"], ran["key"], ran["buffers"]) == ("hit", built["key"], [{"values": [2.5, 5, 7.5]}])
+
+
 def test_a_key_stands_for_its_kernel_target_and_options(server):
-    built = server.ok("compile", kernel=scale(), target="sm_80", options={"fma": False})
+    built = server.ok("compile", kernel=scale(), target="sm_80", options={"fma": False, "backend": "nvrtc"})
     first, second = (server.ok("run", key=built["key"], launch=launch(), device="simulator") for _ in range(2))
     assert (first["buffers"], first["target"]) == ([{"values": [2.5, 5, 7.5]}], "sm_80")
-    assert (first["cache"], second) == ("miss", first | {"cache": "hit"})  # The simulator needs line info.
+    assert (first["cache"], second) == ("miss", first | {"cache": "hit"})  # The simulator needs its line info.
     assert server.ok("run", key=first["key"], launch=launch(), device="simulator") == second
     kernel = server.http.get(f"/v1/artifacts/{built['key']}/ir").json()
-    options = {"fma": False, "line_info": True}
+    options = {"fma": False, "backend": "nvrtc", "line_info": True}
     assert server.ok("compile", kernel=kernel, target="sm_80", options=options)["key"] == first["key"]
     assert server.ok("run", key=built["key"], launch=launch(), device="simulator", target="sm_89")["target"] == "sm_89"
 

@@ -17,6 +17,7 @@ class Budget:
     """For registers, shared and local memory, and the shadow that the checks keep."""
     findings: int = 50
     stdout_bytes: int = 65_536
+    counts_instructions: bool = False
 
 
 class InconclusiveError(Exception):
@@ -29,6 +30,7 @@ class Meter:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.steps = 0
+        self.instructions = 0
         self.bytes = 0
         self._max_steps = min(budget.steps, MAX_STEPS)
         self._deadline = time.monotonic() + budget.seconds

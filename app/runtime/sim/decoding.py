@@ -131,6 +131,8 @@ class Decoder:
         self.opcode, *self.modifiers = statement.mnemonic.split(".")
         self.operands = statement.operands
         self.line = frame.call_line or statement.line
+        self.element_sites = statement.element_sites
+        self.overrun = statement.overrun
         self.reads: list[int] = []
         self.writes: list[int] = []
         self.polls = False

@@ -9,15 +9,16 @@ from app.runtime.sim.memory import Request
 from app.runtime.sim.ptx.syntax import Address, Operand
 from app.runtime.sim.registers import Group
 from app.runtime.sim.shadow import Piece, Use
+from app.runtime.sim.threads import spread
 
 _MAX_REMEMBERED = 16
 
 
 class Pointer:
-    def __init__(self, ins: Decoder, operand: Operand, size: int, use: Use) -> None:
-        self.space, self._read = ins.address(operand, ins.space())
+    def __init__(self, ins: Decoder, operand: Operand, space: str, size: int, use: Use, line: int) -> None:
+        self.space, self._read = ins.address(operand, space)
         assert isinstance(operand, Address)
-        self._request = Request(self.space, size, ins.line, use)
+        self._request = Request(self.space, size, line, use)
         self._register, self._offset = ins.register(operand.base), operand.offset
         self._key = (self._register, self.space, size, use, operand.offset % size)
 
@@ -35,3 +36,40 @@ class Pointer:
                 del group.accesses[next(iter(group.accesses))]
             group.accesses[self._key] = base, self._offset, pieces[0][1]
         return pieces
+
+    def require_aligned(self, group: Group) -> None:
+        request, addresses = self._request, spread(self._read(group), len(group.lanes))
+        group.batch.memory.require_aligned(request, addresses, group.lanes, request.size, "a merged access")
+
+
+class Parts:
+    """The accesses that one instruction stands for. Each is checked by itself, so a finding names its own op."""
+
+    def __init__(self, ins: Decoder, operand: Operand, count: int, size: int, use: Use) -> None:
+        space, element = ins.space(), size // count
+        self.whole = Pointer(ins, operand, space, size, use, ins.line)
+        self.pointers = [(slice(count), self.whole)]
+        """Each with the elements that it moves."""
+        if ins.element_sites:
+            assert isinstance(operand, Address)
+            self.pointers, start = [], 0
+            for site, length in _runs(ins.element_sites):
+                moved = operand._replace(offset=operand.offset + start * element)
+                self.pointers.append(
+                    (slice(start, start + length), Pointer(ins, moved, space, length * element, use, site))
+                )
+                start += length
+
+    def resolve(self, group: Group) -> list[tuple[slice, list[Piece]]]:
+        resolved = [(elements, pointer.resolve(group)) for elements, pointer in self.pointers]
+        if len(resolved) > 1:
+            self.whole.require_aligned(group)
+        return resolved
+
+
+def _runs(sites: tuple[int, ...]) -> list[tuple[int, int]]:
+    """Each site with how many elements in a row are its own. A pair counts as one only where it is aligned."""
+    if len(set(sites)) == 1:
+        return [(sites[0], len(sites))]
+    middle = len(sites) // 2
+    return _runs(sites[:middle]) + _runs(sites[middle:])

@@ -8,9 +8,11 @@ from app.runtime.sim.instructions import decode
 from app.runtime.sim.layout import Layout
 from app.runtime.sim.ptx.flow import order_blocks
 from app.runtime.sim.ptx.linker import BasicBlock, Frame, link
+from app.runtime.sim.ptx.notes import apply_table
 from app.runtime.sim.ptx.parser import parse
 from app.runtime.sim.ptx.syntax import Statement, UnsupportedError
 from ir.cuda.manifest import Manifest
+from ir.cuda.ptx.table import LineTable
 from ir.diagnostics import Diagnostic, KernelError, quote
 
 _MAX_BLOCK_STEPS = 512
@@ -36,6 +38,8 @@ class Block:
     """The registers that it reads before it writes them."""
     visible_line: int | None = None
     """Of its first effect outside its own thread."""
+    instructions: int = 0
+    """How many a warp executes on its way from here to the next branch."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,14 +49,18 @@ class Program:
     layout: Layout
     register_bytes: int
     """The most that one thread holds at once."""
+    has_table: bool
+    """Its lines are the sites of ops."""
 
 
-def load(ptx: str, manifest: Manifest) -> Program:
+def load(ptx: str, manifest: Manifest, table: LineTable | None = None) -> Program:
     """Raises `KernelError` for any PTX that the simulator does not know."""
     try:
-        module = parse(ptx)
+        module = parse(ptx, own_lines=table is not None)
         entry = module.functions[manifest.entry]
-        builder = _Builder(Layout(module, entry, manifest))
+        if table:
+            apply_table(module, entry, table)
+        builder = _Builder(Layout(module, entry, manifest), has_table=table is not None)
         return builder.build(order_blocks(link(module, entry)))
     except UnsupportedError as error:
         message = f"The simulator does not support {error}. Run this kernel on a GPU, or avoid that feature."
@@ -60,8 +68,9 @@ def load(ptx: str, manifest: Manifest) -> Program:
 
 
 class _Builder:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, has_table: bool) -> None:
         self.layout = layout
+        self.has_table = has_table
         self.registers = Registers()
         self.blocks: list[Block] = []
         self.crossing: set[int] = set()
@@ -71,7 +80,7 @@ class _Builder:
         starts, ends = {}, []
         for basic in ordered:
             starts[basic] = len(self.blocks)
-            self.blocks.append(Block(len(self.blocks)))
+            self.blocks.append(Block(len(self.blocks), instructions=basic.instructions))
             for statement, frame in basic.statements:
                 self._add(statement, frame)
             if basic.selector:
@@ -84,12 +93,13 @@ class _Builder:
             block.temporaries, block.writes = block.writes - self.crossing, block.writes & self.crossing
         for block in self.blocks:
             self._mark_polling_latch(block)
-        self._forget_merged_tails()
+        if not self.has_table:
+            self._forget_merged_tails()
         for variable in self.layout.constants:
             for text in variable.initialiser:
                 literal_bits(text, variable.type)
         held = max(self._bytes(block.temporaries) for block in self.blocks) + self._bytes(self.crossing)
-        return Program(self.blocks, self.registers, self.layout, held)
+        return Program(self.blocks, self.registers, self.layout, held, self.has_table)
 
     def _bytes(self, registers: set[int]) -> int:
         return sum(self.registers.dtypes[register].itemsize for register in registers)
@@ -105,7 +115,7 @@ class _Builder:
             if decoder.modifiers:
                 raise UnsupportedError(f"the modifier {quote('.' + decoder.modifiers[0])}")
         except UnsupportedError as error:
-            where = f" (line {decoder.line} of the CUDA source)" if decoder.line else ""
+            where = f" (line {decoder.line} of the CUDA source)" if decoder.line and not self.has_table else ""
             raise UnsupportedError(f"{error} in the PTX {quote(statement.mnemonic)}{where}") from None
         if len(self.blocks[-1].steps) >= _MAX_BLOCK_STEPS:
             self._split(None)

@@ -1,11 +1,12 @@
 """Runs a launch, a batch of cubes at a time."""
 
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
 
 from app.runtime.packing import PackedLaunch
-from app.runtime.results import FindingKind, RunResult, Status
+from app.runtime.results import Finding, FindingKind, RunResult, Status
 from app.runtime.sim.arguments import grid_regions
 from app.runtime.sim.batch import Batch, Run
 from app.runtime.sim.budget import Budget, InconclusiveError, Meter
@@ -13,11 +14,13 @@ from app.runtime.sim.clocks import THREAD_MASK, Timeline
 from app.runtime.sim.findings import FaultError, Output
 from app.runtime.sim.layout import FIRST_BUFFER
 from app.runtime.sim.program import Program, load
+from app.runtime.sim.ptx.notes import op_at
 from app.runtime.sim.scheduler import Scheduler
 from app.runtime.sim.shadow import Region
 from app.runtime.sim.threads import Grid, Threads
 from app.runtime.sim.tma import refuse_unsimulated_maps
 from ir.cuda.manifest import Manifest
+from ir.cuda.ptx.table import LineTable
 
 CHECKS: tuple[FindingKind, ...] = get_args(FindingKind)
 BATCH_THREADS = 16_384
@@ -25,9 +28,11 @@ BATCH_THREADS = 16_384
 _SHADOW_BYTES_PER_SHARED_BYTE = 24
 
 
-def simulate(ptx: str, manifest: Manifest, launch: PackedLaunch, budget: Budget | None = None) -> RunResult:
+def simulate(
+    ptx: str, manifest: Manifest, launch: PackedLaunch, budget: Budget | None = None, table: LineTable | None = None
+) -> RunResult:
     """Raises `KernelError` for PTX, and `LaunchError` for a tensor map, that is not simulated."""
-    return run(load(ptx, manifest), launch, budget)
+    return run(load(ptx, manifest, table), launch, budget)
 
 
 def run(program: Program, launch: PackedLaunch, budget: Budget | None = None) -> RunResult:
@@ -55,7 +60,15 @@ def run(program: Program, launch: PackedLaunch, budget: Budget | None = None) ->
         regions[number].contents() if regions else given for number, given in enumerate(launch.buffers, FIRST_BUFFER)
     )
     stdout = output.stdout.decode(errors="replace")
-    return RunResult(status, buffers, CHECKS, output.findings, stdout, output.truncated, reason)
+    findings = tuple(map(_with_ops, output.findings)) if program.has_table else output.findings
+    return RunResult(
+        status, buffers, CHECKS, findings, stdout, output.truncated, reason, instructions=meter.instructions
+    )
+
+
+def _with_ops(finding: Finding) -> Finding:
+    accesses = (replace(access, cuda_line=None, op=op_at(access.cuda_line)) for access in finding.accesses)
+    return replace(finding, accesses=tuple(accesses))
 
 
 def run_batches(shared: Run, launch: PackedLaunch) -> None:

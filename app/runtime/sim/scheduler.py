@@ -102,6 +102,8 @@ class Scheduler:
                     return
                 group = admitted
             is_admitted = False
+            if block.instructions and batch.meter.budget.counts_instructions:
+                batch.meter.instructions += block.instructions * len(np.unique(group.warp))
             if block.visible_line is not None and batch.barriers.waiting_count:
                 self._note_bypass(block, group.lanes)
             for step in block.steps:

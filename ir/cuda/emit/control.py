@@ -1,6 +1,5 @@
 """Control flow. A region's results and a loop's state are variables, which its terminators assign."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -53,37 +52,32 @@ def _switch(w: Writer, op: Op) -> None:
 def _counting(w: Writer, op: Op) -> str:
     (start, end, step), counter = op.operands[:3], op.regions[0].args[0]
     declaration, name = w.declare(counter), w(counter)
-    may_overflow = counter.scalar.kind is Kind.SIGNED and step != Const(step.type, 1)
+    may_overflow = counter.scalar.kind is Kind.SIGNED and step is not Const(step.type, 1)
     advance = w(w.converted(step, unsigned(step.scalar.bits)) if may_overflow else step)
     return f"for ({declaration} = {w(start)}; {name} < {w(end)}; {name} += {advance})"
 
 
 def _loop(w: Writer, op: Op) -> None:
     body = op.regions[0]
-    for result, arg, initial in zip(op.results, body.args[branch.state_of(op)], op.group("initial"), strict=True):
+    for result, initial in zip(op.results, op.group("initial"), strict=True):
         w.line(f"{w.declare(result)} = {w(initial)};")
-        w.expressions[arg] = w(result)
     if op in w.unrolled:
         w.line("#pragma unroll")
     with _inside(w, op), w.block(_counting(w, op) if op.definition is branch.RANGE_LOOP else "for (;;)"):
+        for result, arg in zip(op.results, body.args[branch.state_of(op)], strict=True):
+            if len(op.results) == 1:
+                w.expressions[arg] = w(result)
+            else:  # The state changes all at once, so no assignment may see an earlier one.
+                w.line(f"{w.declare(arg, const=True)} = {w(result)};")
         w.region(body)
     if op in w.labels:
         w.line(f"{w.labels[op]}:;")
 
 
 def _assign(w: Writer, receiver: Op, values: Sequence[Value]) -> None:
-    moves = [
-        (result, w(value)) for result, value in zip(receiver.results, values, strict=True) if w(result) != w(value)
-    ]
-    state = {w(result) for result, _ in moves} if receiver.definition in branch.LOOPS else set()
-    for index, (result, text) in enumerate(moves):
-        # All are assigned at once, so a later one must not see the state that an earlier one has changed.
-        if index and state.intersection(re.findall(r"\w+", text)):
-            copy = Value(result.type, result.name)
-            w.line(f"{w.declare(copy, const=True)} = {text};")
-            moves[index] = result, w(copy)
-    for result, text in moves:
-        w.line(f"{w(result)} = {text};")
+    for result, value in zip(receiver.results, values, strict=True):
+        if w(result) != w(value):
+            w.line(f"{w(result)} = {w(value)};")
 
 
 def _yield(w: Writer, op: Op) -> None:

@@ -2,24 +2,23 @@
 
 from ir.core import Op, Value
 from ir.cuda import ops
+from ir.cuda.abi import shared_symbol
 from ir.cuda.emit.c_types import word_of
+from ir.cuda.emit.instructions import wrapped
 from ir.cuda.emit.writer import Emit, Writer
 from ir.declare import OpDef
 from ir.dialects import general, launch, memory, vector
 from ir.numbers import to_bits
-from ir.types import HALVES, U32, Array, Scalar, Type, Vector, item_of, unsigned
+from ir.passes import markers
+from ir.types import BOOL, HALVES, U16, U32, Array, Scalar, Type, Vector, item_of, unsigned
 
 _REGISTERS = {"UnitPos": "threadIdx", "CubePos": "blockIdx", "CubeCount": "gridDim"}
 
 
-def shared_symbol(number: int) -> str:
-    return f"ck_shared_{number}"
-
-
 def _variable(w: Writer, op: Op) -> None:
-    ty, space, placement = op.attrs["value_ty"], op.attrs["addr_space"], w.layout.variables[op.result]
+    ty, space, placement = op.attrs["value_ty"], op.attrs["addr_space"], w.layout.variables[op.origin]
     if space == "Shared":
-        start = f"{shared_symbol(placement.declared_at)} + {placement.offset}"
+        start = f"{shared_symbol(op.origin)} + {placement.offset}"
         w.line(f"{w.declare(op.result, const=True)} = reinterpret_cast<{w.types.name(op.result.type)}>({start});")
         return
     name, item = w.name(op.result), w.types.name(item_of(ty))
@@ -70,11 +69,24 @@ def _place(w: Writer, pointer: Value, qualifier: str = "") -> str:
     return w.target_of(pointer)
 
 
+def _store(w: Writer, op: Op) -> str:
+    pointer, value = op.operands
+    text = w(value)
+    if value.type.size == 1 and value.type is not BOOL and isinstance(value.type, Scalar):
+        # Told to store the low byte of a register that a half was put in, the assembler converts its value.
+        text = wrapped(w, "mov.b16 $0, $1;", [w.converted(value, U16)], U16)
+    return f"{_place(w, pointer)} = {text}"
+
+
+def _overrun(w: Writer, op: Op) -> None:
+    w.line(f"// Out of range: a {op.attrs['action']} at index {op.attrs['index']}")
+
+
 def _packing(ty: Type) -> Scalar | None:
     return word_of(ty) if isinstance(ty, Vector) else None
 
 
-def member(w: Writer, whole: Value, index: int) -> str:
+def _member(w: Writer, whole: Value, index: int) -> str:
     if (word := _packing(whole.type)) is None:
         return f"{w(whole)}.{'item' if isinstance(whole.type, Array) else 'lane'}[{index}]"
     position, lane = divmod(index, word.size // whole.scalar.size)
@@ -82,7 +94,7 @@ def member(w: Writer, whole: Value, index: int) -> str:
     return f"{w.types.name(whole.scalar)}({w(whole)}.word[{position}]{shift})"
 
 
-def construct(w: Writer, ty: Type, members: list[Value]) -> str:
+def _construct(w: Writer, ty: Type, members: list[Value]) -> str:
     if (word := _packing(ty)) is None:
         return w.types.aggregate(ty, [w(value) for value in members])
     each = word.size // members[0].type.size
@@ -95,24 +107,21 @@ def _pack(w: Writer, word: Scalar, lanes: list[Value]) -> str:
     scalar = lanes[0].scalar
     if scalar in HALVES:
         # From this form the assembler can put both halves in place as it computes them.
-        return w.ptx(
-            "mov.b32 $0, {$1, $2};", *(w.converted(lane, unsigned(16)) for lane in lanes), result=U32, name="pair"
-        )
+        return wrapped(w, "mov.b32 $0, {$1, $2};", lanes, U32)
     shifted = (f"u32({unsigned(scalar.bits)}({w(lane)})) << {index * scalar.bits}" for index, lane in enumerate(lanes))
     return f"{word}({' | '.join(shifted)})"
 
 
 def _builtin(w: Writer, op: Op) -> str | None:
-    name = op.attrs["builtin"]
-    if name[:-1] == "UnitPos" and w.options.optimize:
+    family, axis = op.attrs["builtin"][:-1], op.attrs["builtin"][-1]
+    register = f"{_REGISTERS[family]}.{axis.lower()}"
+    if family == "UnitPos" and w.options.optimize:
         # The launch bounds tell NVRTC only the product of the cube's sizes.
-        w.line(f"{w.declare(op.result, const=True)} = threadIdx.{name[-1].lower()};")
-        w.line(f"__builtin_assume({w(op.result)} < {w.kernel.cube_dim[launch.AXES.index(name[-1])]}u);")
-        return None
-    if name[:-1] in _REGISTERS:
-        return f"{_REGISTERS[name[:-1]]}.{name[-1].lower()}"
-    register = "cluster_ctarank" if name == "CubePosCluster" else f"cluster_ctaid.{name[-1].lower()}"
-    return w.ptx(f"mov.u32 $0, %{register};", result=U32, name=register.replace(".", "_"))
+        w.line(f"__builtin_assume({register} < {w.kernel.cube_dim[launch.AXES.index(axis)]}u);")
+    if op.result.name:
+        return register
+    w.alias(op, register)
+    return None
 
 
 def _static(what: str) -> Emit:
@@ -127,13 +136,16 @@ TABLE: dict[OpDef, Emit] = {
     memory.DECLARE_VARIABLE: _variable,
     memory.INDEX: _index,
     memory.LOAD: lambda w, op: _place(w, op.operands[0], "const "),
-    memory.STORE: lambda w, op: f"{_place(w, op.operands[0])} = {w(op.operands[1])}",
+    memory.STORE: _store,
     memory.IS_NULL: "{0} == nullptr",
     memory.FREE: lambda _, __: None,
     general.POISON: "{{}}",
+    markers.UNDEFINED: "{{}}",
+    markers.OVERRUN: _overrun,
+    ops.GENERIC_ADDRESS: "reinterpret_cast<u64>({0})",
     ops.ADDRESS_BITS: "u32(reinterpret_cast<u64>({0}))",
-    vector.EXTRACT: lambda w, op: w.alias(op, member(w, op.operands[0], op.attrs["index"])),
-    vector.CONSTRUCT: lambda w, op: construct(w, op.result.type, list(op.operands)),
+    vector.EXTRACT: lambda w, op: w.alias(op, _member(w, op.operands[0], op.attrs["index"])),
+    vector.CONSTRUCT: lambda w, op: _construct(w, op.result.type, list(op.operands)),
     launch.READ_BUILTIN: _builtin,
     launch.BUFFER_LEN: _static("buffer_len"),
     launch.LEN: _static("len"),

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 from ir.core import Kernel
 from ir.cuda import abi
-from ir.cuda.emit import arithmetic, barriers, collectives, control, conversions, data, text
+from ir.cuda.emit import arithmetic, control, data, instructions
 from ir.cuda.emit.c_types import PREAMBLE
 from ir.cuda.emit.lexical import Identifiers, entry_name
 from ir.cuda.emit.writer import Emit, Writer
 from ir.cuda.manifest import Parameter
-from ir.cuda.targets import Target
 from ir.declare import OpDef
 from ir.options import Options
 from ir.passes.buffers import BufferMarks
@@ -17,16 +16,7 @@ from ir.passes.layout import Layout
 from ir.passes.unrolling import loops_to_unroll
 from ir.types import Array, Kind, Pointer, member_of
 
-TABLE: dict[OpDef, Emit] = {
-    **arithmetic.TABLE,
-    **barriers.TABLE,
-    **collectives.TABLE,
-    **control.TABLE,
-    **conversions.TABLE,
-    **data.TABLE,
-    **text.TABLE,
-}
-_LEAST_SHARED_ALIGNMENT = 16
+TABLE: dict[OpDef, Emit] = arithmetic.TABLE | control.TABLE | data.TABLE | instructions.TABLE
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +26,8 @@ class Program:
     """For each line, the number of the op that it comes from."""
 
 
-def emit(kernel: Kernel, target: Target, options: Options, layout: Layout, marks: BufferMarks) -> Program:
-    w = Writer(kernel, target, options, layout, marks, TABLE, Identifiers(arithmetic.FUNCTIONS))
+def emit(kernel: Kernel, options: Options, layout: Layout, marks: BufferMarks) -> Program:
+    w = Writer(kernel, options, layout, marks, TABLE, Identifiers(arithmetic.FUNCTIONS))
     parameters = [_parameter(w, parameter, marks) for parameter in abi.parameters(kernel)]
     info = _info_struct(w) if parameters else ""
     if options.optimize and not all(variable.is_shared for variable in layout.variables.values()):
@@ -101,6 +91,5 @@ def _info_struct(w: Writer) -> str:
 
 def _shared_symbols(layout: Layout) -> str:
     """All name the start of the one dynamic block. With one for each variable, an address shows its variable."""
-    alignment = max((variable.alignment for variable in layout.shared), default=1)
-    declaration = f"extern __shared__ __align__({max(alignment, _LEAST_SHARED_ALIGNMENT)}) u8"
-    return "\n".join(f"{declaration} {data.shared_symbol(variable.declared_at)}[];" for variable in layout.shared)
+    declaration = f"extern __shared__ __align__({layout.shared_alignment}) u8"
+    return "\n".join(f"{declaration} {abi.shared_symbol(each.declaration.origin)}[];" for each in layout.shared)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ir.core import Const, Op, Value
+from ir.cuda import ops
 from ir.cuda.legalise import vectors
 from ir.cuda.legalise.base import Lowering
 from ir.declare import OpDef
@@ -24,6 +25,18 @@ _UPDATES: dict[OpDef, OpDef] = {
     atomic.OR: bitwise.OR,
     atomic.XOR: bitwise.XOR,
 }
+_OPERATIONS = {
+    atomic.EXCHANGE: "exch.b",
+    atomic.COMPARE_EXCHANGE_WEAK: "cas.b",
+    atomic.I_ADD: "add.u",
+    atomic.S_MIN: "min.s",
+    atomic.U_MIN: "min.u",
+    atomic.S_MAX: "max.s",
+    atomic.U_MAX: "max.u",
+    atomic.AND: "and.b",
+    atomic.OR: "or.b",
+    atomic.XOR: "xor.b",
+}
 
 
 def _is_native(definition: OpDef, pointer: Pointer, sm: int) -> bool:
@@ -37,16 +50,48 @@ def _is_native(definition: OpDef, pointer: Pointer, sm: int) -> bool:
     return sm >= 90 and pointer.space == "Global" and scalar.bits <= 32 and ty.size <= 16
 
 
-def _atomic(b: Lowering, op: Op) -> Sequence[Value] | Value | None:
+def _atomic(b: Lowering, op: Op) -> Sequence[Value] | Value:
     definition, (pointer, *values) = op.definition, op.operands
     ty = pointer.pointer.pointee
     if _is_native(definition, pointer.pointer, b.sm):
-        return None
+        return _float_add(b, op) if definition is atomic.F_ADD else _on_integer(b, op)
     moves_whole = definition in _MOVES and ty.size <= 8 and (lanes_of(ty) == 1 or len(values) < 2)
     if moves_whole and ty != (word := unsigned(8 * ty.size)):
         results = b.add(definition, [b.view(pointer, word), *(b.bits_as(value, word) for value in values)])
         return [b.bits_as(result, ty) for result in results]
     return _by_halves(b, op, ty) if isinstance(ty, Vector) else _retry(b, op)
+
+
+def _ordering(pointer: Value) -> str:
+    return "relaxed.cta.shared" if pointer.pointer.space == "Shared" else "relaxed.gpu.global"
+
+
+def _on_integer(b: Lowering, op: Op) -> Sequence[Value]:
+    pointer, *values = op.operands
+    ordering, bits = _ordering(pointer), scalar_of(pointer.pointer.pointee).bits
+    if op.definition is atomic.LOAD:
+        ptx = f"ld.{ordering}.b{bits} $0, [$1];"
+    elif op.definition is atomic.STORE:
+        ptx = f"st.{ordering}.b{bits} [$0], $1;"
+    else:
+        ptx = f"atom.{ordering}.{_OPERATIONS[op.definition]}{bits} $0, [$1], {ops.placeholders(2, len(values))};"
+    return ops.instruction(b, ptx, op.operands, [result.type for result in op.results], ops.SYNCHRONISES)
+
+
+def _float_add(b: Lowering, op: Op) -> Value:
+    pointer, value = op.operands
+    scalar, registers, kind = value.scalar, b.lanes(value), f"f{value.scalar.bits}"
+    if scalar in HALVES:
+        kind = f"{scalar}x2" if value.lanes > 1 else scalar.name
+        registers = b.lanes(b.bits_as(value, vector(U32, value.lanes // 2))) if value.lanes > 1 else registers
+    count = len(registers)
+    ptx = f"atom.{_ordering(pointer)}.add{'.noftz' if scalar in HALVES else ''}"
+    if count == 1:
+        ptx += f".{kind} $0, [$1], $2;"
+    else:
+        ptx += f".v{count}.{kind} {ops.braced(0, count)}, [${count}], {ops.braced(count + 1, count)};"
+    before = ops.instruction(b, ptx, (pointer, *registers), [registers[0].type] * count, ops.SYNCHRONISES)
+    return b.bits_as(b.join(before), value.type)
 
 
 def _by_halves(b: Lowering, op: Op, ty: Vector) -> Sequence[Value]:

@@ -1,48 +1,91 @@
-"""Barrier ops as the few that the device has, and `memcpy_async` as a loop of small copies."""
+"""Synchronisation and barrier ops as instructions, and `memcpy_async` as a loop of small copies."""
 
 from collections.abc import Sequence
 from functools import partial, reduce
 
 from ir.core import Const, Op, Value
 from ir.cuda import ops
+from ir.cuda.legalise import software_barrier
 from ir.cuda.legalise.base import Lowering
 from ir.declare import OpDef
-from ir.dialects import barrier, bitwise, cmp, general, launch, math, memory, sync
+from ir.dialects import barrier, bitwise, branch, cmp, general, launch, math, memory, sync
 from ir.passes.rewriter import Expansion
-from ir.types import U32, Array, Type, unsigned, vector
+from ir.types import BOOL, U32, Array, Token, Type, unsigned, vector
 
 _WIDEST, _NARROWEST = 16, 4
+_MBARRIER_SM = _COPY_ASYNC_SM = 80
+_TRY_WAIT_SM = _PROXY_SM = 90
 
 
 def _is_unit(op: Op) -> bool:
     return barrier.level_of(op.operands[0].type) == "Unit"
 
 
-def _nothing_for_a_unit(b: Lowering, op: Op) -> Sequence[Value] | None:
-    return [b(general.POISON, ty=result.type) for result in op.results] if _is_unit(op) else None
+def _init(b: Lowering, op: Op) -> Sequence[Value]:
+    if _is_unit(op):
+        return ()
+    if b.sm < _MBARRIER_SM:
+        software_barrier.init(b, *op.operands)
+        return ()
+    return ops.instruction(b, "mbarrier.init.shared.b64 [$0], $1;", op.operands, effects=ops.WRITES)
 
 
-def _wait(b: Lowering, op: Op) -> Sequence[Value] | None:
-    if not _is_unit(op):
-        return None
-    if b.sm >= 80:
-        b.do(ops.WAIT_FOR_COPIES)
-    return ()
+def _arriving(b: Lowering, ptx: str, *operands: Value) -> Value:
+    return ops.instruction(b, ptx, operands, (Token("Cube"),), ops.SYNCHRONISES)[0]
+
+
+def _arrive(b: Lowering, op: Op) -> Value:
+    if _is_unit(op):
+        return b(general.POISON, ty=op.result.type)
+    if b.sm < _MBARRIER_SM:
+        return software_barrier.arrive(b, op.operands[0])
+    return _arriving(b, "mbarrier.arrive.shared.b64 $0, [$1];", op.operands[0])
+
+
+def _wait(b: Lowering, op: Op) -> Sequence[Value]:
+    if _is_unit(op):
+        return ops.instruction(b, "cp.async.wait_all;", effects=ops.SYNCHRONISES) if b.sm >= _COPY_ASYNC_SM else ()
+    pointer, phase = op.operands
+    by_parity = op.definition is barrier.WAIT_PARITY
+    if by_parity:
+        phase = b(bitwise.AND, phase, 1)
+    if b.sm < _MBARRIER_SM:
+        software_barrier.wait(b, pointer, phase if by_parity else software_barrier.parity_of(b, phase))
+        return ()
+    wait = "try_wait" if b.sm >= _TRY_WAIT_SM else "test_wait"
+    ptx = f"mbarrier.{wait}{'.parity' if by_parity else ''}.shared.b64 $0, [$1], $2;"
+
+    def poll() -> None:
+        (has_ended,) = ops.instruction(b, ptx, (pointer, phase), (BOOL,), ops.SYNCHRONISES)
+        b.if_(has_ended, partial(b.do, branch.BREAK))
+
+    return b.loop(poll)
 
 
 def _arrive_and_wait(b: Lowering, op: Op) -> Sequence[Value]:
-    b.name = "token"
-    b.do(barrier.WAIT, op.operands[0], b(barrier.ARRIVE, op.operands[0]))
+    token = b(barrier.ARRIVE, op.operands[0])
+    token.name = token.name or "token"
+    b.do(barrier.WAIT, op.operands[0], token)
     return ()
 
 
-def _arrive_and_expect(b: Lowering, op: Op) -> Value | None:
+def _expect(b: Lowering, op: Op) -> Sequence[Value]:
+    return ops.instruction(b, "mbarrier.expect_tx.shared.b64 [$0], $1;", op.operands, effects=ops.WRITES)
+
+
+def _arrive_and_expect(b: Lowering, op: Op) -> Value:
     """The instruction that does both can only arrive once."""
     pointer, count, size = op.operands
-    if count == Const(U32, 1):
-        return None
+    if count is Const(U32, 1):
+        return _arriving(b, "mbarrier.arrive.expect_tx.shared.b64 $0, [$1], $2;", pointer, size)
     b.do(barrier.EXPECT_TX, pointer, size)
-    return b(ops.ARRIVE_MANY, pointer, count)
+    return _arriving(b, "mbarrier.arrive.shared.b64 $0, [$1], $2;", pointer, count)
+
+
+def _commit(b: Lowering, op: Op) -> Sequence[Value]:
+    if _is_unit(op):
+        return ()
+    return ops.instruction(b, "cp.async.mbarrier.arrive.shared.b64 [$0];", op.operands, effects=ops.WRITES)
 
 
 def _memcpy(b: Lowering, op: Op) -> Sequence[Value]:
@@ -77,7 +120,7 @@ def _memcpy(b: Lowering, op: Op) -> Sequence[Value]:
         narrower = max(item.size, _NARROWEST) if size == _WIDEST else 0
         b.if_(b(cmp.I_EQUAL, b(bitwise.AND, low_bits, size - 1), 0), in_chunks, partial(widest_first, narrower))
 
-    if b.sm >= 80 and (source.pointer.space, destination.pointer.space) == ("Global", "Shared"):
+    if b.sm >= _COPY_ASYNC_SM and (source.pointer.space, destination.pointer.space) == ("Global", "Shared"):
         widest_first(_WIDEST)
         b.do(barrier.COMMIT_COPY_ASYNC, pointer)
     else:
@@ -85,24 +128,40 @@ def _memcpy(b: Lowering, op: Op) -> Sequence[Value]:
     return ()
 
 
-def _copy_async(b: Lowering, op: Op) -> Sequence[Value] | None:
-    """The instruction takes a `u32`, which must not be more than it copies."""
+def _copy_async(b: Lowering, op: Op) -> Sequence[Value]:
     source, destination, length = op.operands
-    most = op.attrs["copy_length"]
+    size = op.attrs["copy_length"]
+    ptx = f"cp.async.{'cg' if size == _WIDEST else 'ca'}.shared.global [$0], [$1], {size}"
     if not op.attrs["checked"]:
-        return None
-    size = b(cmp.U_MIN, b.cast(length, unsigned(max(length.scalar.bits, 32))), most)
-    b.do(ops.COPY_ASYNC_PART, source, destination, b.cast(size, U32), copy_length=most)
-    return ()
+        return ops.instruction(b, f"{ptx};", (destination, source), effects=ops.WRITES)
+    # The instruction takes a `u32`, which must not be more than it copies.
+    read = b(cmp.U_MIN, b.cast(length, unsigned(max(length.scalar.bits, 32))), size)
+    return ops.instruction(b, f"{ptx}, $2;", (destination, source, b.cast(read, U32)), effects=ops.WRITES)
+
+
+def _sync(b: Lowering, op: Op) -> Sequence[Value] | None:
+    if op.attrs["scope"] != "Device":
+        return () if op.attrs["scope"] == "Unit" else None
+    ops.instruction(b, "membar.gl;", effects=ops.SYNCHRONISES)
+    b.do(sync.SYNC)
+    return ops.instruction(b, "membar.gl;", effects=ops.SYNCHRONISES)
+
+
+def _proxy_fence(b: Lowering, _: Op) -> Sequence[Value]:
+    return ops.instruction(b, "fence.proxy.async.shared::cta;", effects=ops.SYNCHRONISES) if b.sm >= _PROXY_SM else ()
 
 
 EXPANSIONS: dict[OpDef, Expansion] = {
-    **dict.fromkeys((barrier.INIT, barrier.ARRIVE, barrier.COMMIT_COPY_ASYNC), _nothing_for_a_unit),
-    **dict.fromkeys((barrier.WAIT, barrier.WAIT_PARITY), _wait),
+    barrier.INIT: _init,
+    barrier.ARRIVE: _arrive,
+    barrier.WAIT: _wait,
+    barrier.WAIT_PARITY: _wait,
     barrier.ARRIVE_AND_WAIT: _arrive_and_wait,
+    barrier.EXPECT_TX: _expect,
     barrier.ARRIVE_AND_EXPECT_TX: _arrive_and_expect,
     barrier.MEMCPY_ASYNC: _memcpy,
     barrier.COPY_ASYNC: _copy_async,
-    sync.SYNC: lambda _, op: () if op.attrs["scope"] == "Unit" else None,
-    sync.SYNC_ASYNC_PROXY: lambda b, _: () if b.sm < 90 else None,
+    barrier.COMMIT_COPY_ASYNC: _commit,
+    sync.SYNC: _sync,
+    sync.SYNC_ASYNC_PROXY: _proxy_fence,
 }

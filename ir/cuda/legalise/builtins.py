@@ -2,12 +2,19 @@
 
 from ir.builder import Builder
 from ir.core import Const, Op, Value
+from ir.cuda import ops
 from ir.declare import OpDef
 from ir.dialects import launch, math
 from ir.limits import PLANE_DIM
 from ir.passes.rewriter import Expansion
 
 _EXTENTS = {"UnitPos": "CubeDim", "CubePos": "CubeCount"}
+_CLUSTER_REGISTERS = {
+    "CubePosCluster": "%cluster_ctarank",
+    "CubePosClusterX": "%cluster_ctaid.x",
+    "CubePosClusterY": "%cluster_ctaid.y",
+    "CubePosClusterZ": "%cluster_ctaid.z",
+}
 
 
 def _builtin(b: Builder, op: Op) -> Value | None:
@@ -21,6 +28,8 @@ def _builtin(b: Builder, op: Op) -> Value | None:
 
     if (known := launch.fixed_builtin(name, b.kernel)) is not None:
         return Const(ty, known)
+    if name in _CLUSTER_REGISTERS:
+        return ops.compute(b, f"mov.u32 $0, {_CLUSTER_REGISTERS[name]};", ty)
     if name in _EXTENTS:
         return scaled(scaled(read(f"{name}Z"), f"{_EXTENTS[name]}Y", f"{name}Y"), f"{_EXTENTS[name]}X", f"{name}X")
     if name.startswith("AbsolutePos"):

@@ -3,8 +3,10 @@
 from ir.builder import Builder
 from ir.core import Op, Value, constant
 from ir.cuda import ops
+from ir.cuda.legalise import small_floats
+from ir.cuda.legalise.base import Lowering
 from ir.declare import OpDef
-from ir.dialects import bitwise, cmp, general, math, text, vector
+from ir.dialects import bitwise, cmp, general, math, vector
 from ir.passes.rewriter import Expansion
 from ir.types import (
     BOOL,
@@ -40,7 +42,7 @@ def _is_narrow(scalar: Scalar) -> bool:
     return scalar.format is not None and scalar is not F32 and scalar is not F64
 
 
-def _cast(b: Builder, op: Op) -> Value | None:
+def _cast(b: Lowering, op: Op) -> Value | None:
     (value,), source, target = op.operands, op.operands[0].scalar, op.result.scalar
 
     def onward(step: Value) -> Value:
@@ -48,23 +50,40 @@ def _cast(b: Builder, op: Op) -> Value | None:
 
     if source is target:
         return value
+    if source.is_integer and target.is_integer:
+        return None
     if source is E2M1X2:
         return onward(_unpack(b, value))
     if target is E2M1X2:
         return _pack(b, b.cast(value, E2M1))
     if Kind.COMPLEX in (source.kind, target.kind):
         return _complex(b, value, target) if target.kind in (Kind.COMPLEX, Kind.BOOL) else onward(b.members(value)[0])
+    if source is BOOL:
+        if target.kind is Kind.MINIFLOAT:
+            return onward(b.cast(value, F32))
+        return b.select(value, constant(target, 1), constant(target, 0))
     if _is_narrow(source):
-        return None if target is F32 else onward(b.cast(value, F32))
+        return small_floats.widened(b, value) if target is F32 else onward(b.cast(value, F32))
     if target is BOOL:
         return b(cmp.I_NOT_EQUAL if source.is_integer else cmp.F_NOT_EQUAL, value, 0)
     if _is_narrow(target) and source is not F32:
-        return onward(b(ops.ROUND_TO_ODD, value) if _rounds_twice(source, target) else b.cast(value, F32))
-    if target in _OVERFLOW and not op.attrs["saturate"]:
-        return _overflowing(b, value, target)
-    if source.kind is Kind.FLOAT and target.is_integer and target.bits < 32:
+        if _rounds_twice(source, target):
+            return onward(small_floats.rounded_to_odd(b, f"cvt.{{}}.f32.{ops.ptx_type(source)} $0, $1;", value))
+        return onward(b.cast(value, F32))
+    if _is_narrow(target):
+        overflows = target in _OVERFLOW and not op.attrs["saturate"]
+        return _overflowing(b, value, target) if overflows else small_floats.narrowed(b, value, target)
+    if target.is_integer:
+        return _truncated(b, value, target)
+    return onward(b.cast(value, I32)) if source.bits < 32 else None
+
+
+def _truncated(b: Builder, value: Value, target: Scalar) -> Value:
+    if target.bits < 32:
         return b.cast(b(cmp.S_CLAMP, b.cast(value, I32), target.lowest, target.highest), target)
-    return None
+    whole = ops.compute(b, f"cvt.rzi.{ops.ptx_type(target)}.{value.type} $0, $1;", target, value)
+    # With 64 bits on either side, the device turns NaN into the sign bit.
+    return whole if value.scalar.bits == target.bits == 32 else b.select(b(math.IS_NAN, value), 0, whole)
 
 
 def _rounds_twice(source: Scalar, target: Scalar) -> bool:
@@ -99,13 +118,4 @@ def _pack(b: Builder, loose: Value) -> Value:
     return b.join([b.bits_as(pair, E2M1X2) for pair in pairs])
 
 
-def _promote_arguments(b: Builder, op: Op) -> tuple[()] | None:
-    """As C does for a variadic call, with the narrow floats that it does not know."""
-    wide = [F64 if v.scalar.format else v.scalar if v.scalar.bits >= 32 else I32 for v in op.operands]
-    if wide == [value.type for value in op.operands]:
-        return None
-    b.do(text.PRINTF, *map(b.cast, op.operands, wide), **op.attrs)
-    return ()
-
-
-EXPANSIONS: dict[OpDef, Expansion] = {general.CAST: _cast, text.PRINTF: _promote_arguments}
+EXPANSIONS: dict[OpDef, Expansion] = {general.CAST: _cast}

@@ -1,4 +1,4 @@
-"""Float ops that the device lacks, and the halves, most of whose ops go through `f32`."""
+"""Float ops that the device lacks."""
 
 from math import inf, nan, pi
 
@@ -10,28 +10,7 @@ from ir.cuda.legalise.base import Lowering
 from ir.declare import OpDef
 from ir.dialects import bitwise, cmp, general, math
 from ir.passes.rewriter import Expansion
-from ir.types import F16, F32, Scalar, unsigned
-
-_FIRST_SM = {
-    # For f16, then for bf16.
-    **dict.fromkeys((math.F_ADD, math.F_SUB, math.F_MUL), (75, 90)),
-    **dict.fromkeys((math.FMA, math.F_NEG, math.F_ABS), (75, 80)),
-    **dict.fromkeys((cmp.F_MIN, cmp.F_MAX, cmp.F_MIN_NAN, cmp.F_MAX_NAN), (80, 80)),
-}
-ANY_WIDTH = frozenset({general.CAST, cmp.F_CLAMP, cmp.F_CLAMP_NAN})
-"""Their own rules take halves as they are."""
-
-
-def has_half_instruction(definition: OpDef, scalar: Scalar, sm: int) -> bool:
-    return definition in _FIRST_SM and sm >= _FIRST_SM[definition][scalar is not F16]
-
-
-def through_f32(b: Builder, op: Op) -> Value:
-    """An f32 has over twice a half's bits, so one sum, product, quotient or root still rounds correctly."""
-    half = op.operands[0].scalar
-    operands = [b.cast(value, F32) if value.type is half else value for value in op.operands]
-    result = b(ops.ROUND_TO_ODD if op.definition is math.FMA else op.definition, *operands)
-    return b.cast(result, op.result.scalar)
+from ir.types import F32, Scalar, unsigned
 
 
 def _bits(b: Builder, value: Value) -> Value:
@@ -65,10 +44,10 @@ def _whole_power(b: Builder, op: Op) -> Value:
     return b.select(b(cmp.I_NOT_EQUAL, b(bitwise.AND, exponent, 1), 0), with_sign_of(b, size, base), size)
 
 
-def _spreading_nan(plain: OpDef) -> Expansion:
-    def expand(b: Lowering, op: Op) -> Value | None:
+def _spreading_nan(plain: OpDef, opcode: str) -> Expansion:
+    def expand(b: Lowering, op: Op) -> Value:
         if b.sm >= 80 and op.result.scalar.bits == 32:
-            return None
+            return ops.compute(b, f"{opcode}.NaN.f32 $0, $1, $2;", op.result.type, *op.operands)
         has_nan = b(general.BOOL_OR, *(b(math.IS_NAN, value) for value in op.operands))
         return b.select(has_nan, nan, b(plain, *op.operands))
 
@@ -83,8 +62,8 @@ EXPANSIONS: dict[OpDef, Expansion] = {
     math.RADIANS: lambda b, op: b(math.F_MUL, op.operands[0], pi / 180),
     math.IS_NAN: lambda b, op: b(cmp.F_NOT_EQUAL, op.operands[0], op.operands[0]),
     math.IS_INF: lambda b, op: b(cmp.F_EQUAL, b(math.F_ABS, op.operands[0]), inf),
-    cmp.F_MIN_NAN: _spreading_nan(cmp.F_MIN),
-    cmp.F_MAX_NAN: _spreading_nan(cmp.F_MAX),
+    cmp.F_MIN_NAN: _spreading_nan(cmp.F_MIN, "min"),
+    cmp.F_MAX_NAN: _spreading_nan(cmp.F_MAX, "max"),
     cmp.F_CLAMP: integers.clamp(cmp.F_MIN, cmp.F_MAX),
     cmp.F_CLAMP_NAN: integers.clamp(cmp.F_MIN_NAN, cmp.F_MAX_NAN),
 }

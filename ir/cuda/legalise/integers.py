@@ -4,10 +4,32 @@ from collections.abc import Sequence
 
 from ir.builder import Builder
 from ir.core import Const, Op, Value
+from ir.cuda import ops
 from ir.declare import OpDef
 from ir.dialects import bitwise, cmp, general, math
 from ir.passes.rewriter import Expansion
-from ir.types import I32, U32, Kind, unsigned
+from ir.types import BOOL, I32, U32, Kind, unsigned
+
+OWN_WIDTH = frozenset(
+    {
+        *(math.S_MUL_HI, math.U_MUL_HI, math.POWI),
+        *(math.SATURATING_S_ADD, math.SATURATING_S_SUB, math.SATURATING_U_ADD, math.SATURATING_U_SUB),
+        *(bitwise.COUNT_ONES, bitwise.LEADING_ZEROS, bitwise.TRAILING_ZEROS, bitwise.FIND_FIRST_SET),
+        bitwise.REVERSE_BITS,
+    }
+)
+"""Their own rules take 8- and 16-bit integers as they are."""
+
+
+def through_word(b: Builder, op: Op) -> Value:
+    """An op on 8 or 16 bits is done on 32, and wraps when it is cast back.
+
+    The device has some 16-bit instructions, but the assembler does not wrap the result of its `neg.s16`.
+    """
+    narrow = op.operands[0].scalar
+    word = I32 if narrow.kind is Kind.SIGNED else U32
+    operands = [b.cast(value, word) if value.type is narrow else value for value in op.operands]
+    return b.cast(b(op.definition, *operands), op.result.scalar)
 
 
 def _as_unsigned(b: Builder, value: Value) -> Value:
@@ -20,11 +42,20 @@ def _is_negative(b: Builder, value: Value) -> Value:
     return b(cmp.S_LESS_THAN, value, 0)
 
 
-def _signed_division(b: Builder, op: Op) -> Value | None:
+def _division(b: Builder, op: Op) -> Value:
+    lhs, rhs = op.operands
+    if isinstance(rhs, Const):
+        divisor: Value = Const(rhs.type, rhs.value or 1)
+    else:  # NVRTC would turn a plain maximum into a compare and a select.
+        divisor = ops.compute(b, f"max.{rhs.type} $0, $1, 1;", rhs.type, rhs)
+    return b(ops.QUOTIENT if op.definition in (math.S_DIV, math.U_DIV) else ops.REMAINDER, lhs, divisor)
+
+
+def _signed_division(b: Builder, op: Op) -> Value:
     """On the magnitudes, as the device does it. The lowest value over -1 then needs no guard."""
     (lhs, rhs), ty = op.operands, op.result.scalar
     if isinstance(rhs, Const) and rhs.value != -1:
-        return None
+        return _division(b, op)
     divides = op.definition is math.S_DIV
     magnitudes = (b.cast(b(math.S_ABS, value), unsigned(ty.bits)) for value in op.operands)
     size = b.cast(b(math.U_DIV if divides else math.U_REM, *magnitudes), ty)
@@ -67,13 +98,17 @@ def _saturating_sub(b: Builder, op: Op) -> Value:
 
 
 def _shift(b: Builder, op: Op) -> Value | None:
-    """The device takes a `u32` count, and stops at the width by itself."""
+    """The instruction takes a `u32` count, and stops at the width by itself."""
     value, count = op.operands
-    if count.type is U32:
-        return None
+    ty = value.scalar
     if count.scalar.bits == 64:
         count = b(cmp.U_MIN, _as_unsigned(b, count), 64)
-    return b(op.definition, value, b.cast(count, U32))
+    if count.type is not U32:
+        return b(op.definition, value, b.cast(count, U32))
+    if isinstance(count, Const) and count.value < ty.bits:
+        return None
+    opcode = f"shl.b{ty.bits}" if op.definition is bitwise.SHL else f"shr.{ops.ptx_type(ty)}"
+    return ops.compute(b, f"{opcode} $0, $1, $2;", ty, value, count)
 
 
 def _on_unsigned_word(b: Builder, op: Op) -> Value | None:
@@ -90,6 +125,15 @@ def _on_unsigned_word(b: Builder, op: Op) -> Value | None:
 
 def _trailing_zeros(b: Builder, op: Op) -> Value:
     return b(bitwise.LEADING_ZEROS, b(bitwise.REVERSE_BITS, op.operands[0]))
+
+
+def _first_set(b: Builder, op: Op) -> Value:
+    (value,) = op.operands
+    return b.select(b(cmp.I_EQUAL, value, 0), 0, b(math.I_ADD, b(bitwise.TRAILING_ZEROS, value), 1))
+
+
+def _or_logic(on_bools: OpDef) -> Expansion:
+    return lambda b, op: b(on_bools, *op.operands) if op.results[0].type is BOOL else None
 
 
 def power(b: Builder, base: Value, exponent: Value) -> Value:
@@ -113,6 +157,7 @@ def clamp(lower: OpDef, higher: OpDef) -> Expansion:
 
 EXPANSIONS: dict[OpDef, Expansion] = {
     **dict.fromkeys((math.S_DIV, math.S_REM), _signed_division),
+    **dict.fromkeys((math.U_DIV, math.U_REM), _division),
     math.S_MOD_FLOOR: _mod_floor,
     math.S_ABS: lambda b, op: b(cmp.S_MAX, op.operands[0], b(math.S_NEG, op.operands[0])),
     **dict.fromkeys((math.S_MUL_HI, math.U_MUL_HI), _mul_hi),
@@ -120,9 +165,13 @@ EXPANSIONS: dict[OpDef, Expansion] = {
     math.SATURATING_U_ADD: _saturating_add,
     math.SATURATING_U_SUB: _saturating_sub,
     **dict.fromkeys((bitwise.SHL, bitwise.SHR), _shift),
-    **dict.fromkeys(
-        (bitwise.COUNT_ONES, bitwise.LEADING_ZEROS, bitwise.FIND_FIRST_SET, bitwise.REVERSE_BITS), _on_unsigned_word
-    ),
+    **dict.fromkeys((bitwise.COUNT_ONES, bitwise.LEADING_ZEROS, bitwise.REVERSE_BITS), _on_unsigned_word),
+    bitwise.FIND_FIRST_SET: _first_set,
+    bitwise.AND: _or_logic(general.BOOL_AND),
+    bitwise.OR: _or_logic(general.BOOL_OR),
+    bitwise.XOR: _or_logic(cmp.BOOL_NOT_EQUAL),
+    bitwise.NOT: _or_logic(general.BOOL_NOT),
+    cmp.BOOL_EQUAL: lambda b, op: b(general.BOOL_NOT, b(cmp.BOOL_NOT_EQUAL, *op.operands)),
     bitwise.TRAILING_ZEROS: _trailing_zeros,
     cmp.S_CLAMP: clamp(cmp.S_MIN, cmp.S_MAX),
     cmp.U_CLAMP: clamp(cmp.U_MIN, cmp.U_MAX),

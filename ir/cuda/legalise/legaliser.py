@@ -1,19 +1,31 @@
-"""Applies the rules to each op, and again to the ops that they make."""
+"""Applies the rules to each op, and again to the ops that they make. `legal.py` says what is left in the end."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from ir.core import Kernel, Op, Value
-from ir.cuda.legalise import atomics, barriers, builtins, casts, complex_numbers, floats, integers, planes, vectors
+from ir.cuda.legalise import (
+    atomics,
+    barriers,
+    builtins,
+    casts,
+    complex_numbers,
+    floats,
+    halves,
+    integers,
+    planes,
+    text,
+    tma,
+    vectors,
+)
 from ir.cuda.legalise.base import Lowering
 from ir.cuda.targets import Target
 from ir.declare import OpDef
 from ir.dialects import general, vector
 from ir.options import Options
 from ir.passes import fold
+from ir.passes.dce import remove_dead_code
 from ir.passes.rewriter import Expansion
-from ir.passes.uniformity import whole_plane_ops
-from ir.types import HALVES, Kind, Vector
+from ir.types import BOOL, F32, F64, HALVES, I32, I64, U32, U64, Kind, Vector
 
 EXPANSIONS: dict[OpDef, Expansion] = {
     # Even without the optimiser, a vector that is taken apart at once is never built.
@@ -25,36 +37,41 @@ EXPANSIONS: dict[OpDef, Expansion] = {
     **floats.EXPANSIONS,
     **integers.EXPANSIONS,
     **planes.EXPANSIONS,
+    **text.EXPANSIONS,
+    **tma.EXPANSIONS,
     **vectors.EXPANSIONS,
 }
+_COMPUTED_WITH = frozenset({BOOL, I32, U32, I64, U64, F32, F64})
 
 
 def legalise(kernel: Kernel, target: Target, options: Options) -> Kernel:
-    return _Legaliser(kernel, target, options).run()
+    legal = Legaliser(kernel, target, options, EXPANSIONS).run()
+    if options.optimize:
+        remove_dead_code(legal)
+    return legal
 
 
-class _Legaliser(Lowering):
-    @cached_property
-    def _whole_plane_ops(self) -> set[Op]:
-        return whole_plane_ops(self.kernel)
-
-    def rewrite(self, op: Op) -> Sequence[Value]:
-        if op.definition in planes.EXPANSIONS:
-            self.whole_plane = op in self._whole_plane_ops
-        return super().rewrite(op)
-
+class Legaliser(Lowering):
     def expand(self, op: Op) -> Value | Sequence[Value] | None:
         definition = op.definition
-        if definition is general.SELECT:
-            return vectors.by_lanes(self, op, 1) if isinstance(op.operands[0].type, Vector) else None
-        if definition.lanewise and not casts.is_packed(op):
-            scalar = op.operands[0].scalar
-            is_native_half = scalar in HALVES and floats.has_half_instruction(definition, scalar, self.sm)
-            if isinstance(op.result.type, Vector):
-                return vectors.by_lanes(self, op, 2 if is_native_half else 1)
-            if scalar.kind is Kind.COMPLEX and definition is not general.CAST:
-                return complex_numbers.EXPANSIONS[definition](self, *map(self.members, op.operands))
-            if scalar in HALVES and definition not in floats.ANY_WIDTH:
-                return None if is_native_half else floats.through_f32(self, op)
-        expansion = EXPANSIONS.get(definition)
-        return expansion(self, op) if expansion else None
+        if definition.lanewise and op.operands[0].type not in _COMPUTED_WITH and (simpler := self._by_type(op)):
+            return simpler
+        return self.expansions[definition](self, op) if definition in self.expansions else None
+
+    def _by_type(self, op: Op) -> Value | None:
+        """The rules that a whole family of types shares."""
+        definition, scalar = op.definition, op.operands[0].scalar
+        if definition is general.CAST:
+            is_by_lanes = isinstance(op.result.type, Vector) and not casts.is_packed(op)
+            return vectors.by_lanes(self, op, 1) if is_by_lanes else None
+        if scalar in HALVES and halves.has_instruction(definition, scalar, self.sm):
+            return halves.natively(self, op) if op.result.lanes <= 2 else vectors.by_lanes(self, op, 2)
+        if isinstance(op.result.type, Vector):
+            return vectors.by_lanes(self, op, 1)
+        if scalar.kind is Kind.COMPLEX:
+            return complex_numbers.EXPANSIONS[definition](self, *map(self.members, op.operands))
+        if scalar in HALVES and definition not in halves.ANY_WIDTH:
+            return halves.through_f32(self, op)
+        if scalar.is_integer and definition not in integers.OWN_WIDTH:
+            return integers.through_word(self, op)
+        return None

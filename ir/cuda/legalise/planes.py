@@ -96,8 +96,23 @@ def _vote(mode: str, b: Lowering, op: Op) -> Value:
 
 def _elect(b: Lowering, _: Op) -> Value:
     if b.sm >= 90:
-        return b(ops.ELECT, _members(b))
+        return ops.instruction(b, "elect.sync _|$0, $1;", (_members(b),), (BOOL,), ops.TOGETHER)[0]
     return b(cmp.I_EQUAL, _lane(b), b(bitwise.TRAILING_ZEROS, _members(b)))
+
+
+def _broadcast(b: Lowering, op: Op) -> Value:
+    """A value that is the same across the plane must come through even if the lane is absent, as it may be in a branch.
+
+    Where the lane is sure to be there the shuffle stays, since it tells the assembler that the result is uniform.
+    """
+    (value,), lane = op.operands, op.attrs["lane"]
+    if b.whole_plane and lane < (b.kernel.units % PLANE_DIM or PLANE_DIM):
+        return _shuffle(b, _members(b), value, "index", lane)
+    if b.uniformity.is_uniform(b.source.operands[0]):
+        return value
+    members = _members(b)
+    is_there = b(cmp.I_NOT_EQUAL, b(bitwise.AND, members, 1 << lane), 0)
+    return _shuffle(b, members, value, "index", b.select(is_there, lane, _lane(b)))
 
 
 def _by(mode: str) -> Expansion:
@@ -109,7 +124,7 @@ EXPANSIONS: dict[OpDef, Expansion] = {
     plane.ALL: partial(_vote, "all"),
     plane.ANY: partial(_vote, "any"),
     plane.BALLOT: lambda b, op: b.join([b(ops.BALLOT, _members(b), op.operands[0]), *[Const(U32, 0)] * 3]),
-    plane.BROADCAST: lambda b, op: _shuffle(b, _members(b), op.operands[0], "index", op.attrs["lane"]),
+    plane.BROADCAST: _broadcast,
     plane.SHUFFLE: _by("index"),
     plane.SHUFFLE_XOR: _by("xor"),
     plane.SHUFFLE_UP: _by("up"),

@@ -11,12 +11,10 @@ from ir.types import F32, HALVES, U32, Vector
 from ir.types import vector as vector_of
 
 
-def by_lanes(b: Builder, op: Op, width: int) -> Value | None:
+def by_lanes(b: Builder, op: Op, width: int) -> Value:
     """The op on `width` lanes at a time."""
     ty = op.result.type
     assert isinstance(ty, Vector)
-    if ty.lanes == width:
-        return None
     columns = [split(b, value, width) for value in op.operands]
     parts = [
         b.add(op.definition, row, op.attrs, (vector_of(ty.scalar, width),))[0] for row in zip(*columns, strict=True)

@@ -1,4 +1,4 @@
-"""The functions that the driver supplies, `printf` and `assert`, and `trap`."""
+"""The functions that the driver supplies, `printf` and `assert`, and what else stops a unit."""
 
 import re
 from types import MappingProxyType
@@ -11,6 +11,7 @@ from app.runtime.sim.decoding import Decoder, Step
 from app.runtime.sim.findings import FaultError, who
 from app.runtime.sim.layout import round_up
 from app.runtime.sim.memory import Request
+from app.runtime.sim.ptx.notes import OVERRUN
 from app.runtime.sim.ptx.syntax import UnsupportedError
 from app.runtime.sim.registers import Group
 from app.runtime.sim.shadow import Use
@@ -113,4 +114,18 @@ def _stop(ins: Decoder) -> Step:
     return step
 
 
-DECODERS = MappingProxyType({"call": _call, "trap": _stop, "brkpt": _stop})
+def _overrun(ins: Decoder) -> Step:
+    overrun, line = ins.overrun, ins.line
+    if overrun is None:
+        raise UnsupportedError("this instruction")
+
+    def step(group: Group) -> None:
+        access = group.batch.threads.access(overrun.action, group.lanes[0], line)
+        message = f"The {access.action} of `{overrun.array}`[{overrun.index}] by {who(access)} is out of bounds: "
+        message += f"it has {overrun.items} item{'s' * (overrun.items != 1)}. Guard the index."
+        raise FaultError(Finding("out-of-bounds", message, (access,), overrun.array, overrun.index, len(group.lanes)))
+
+    return step
+
+
+DECODERS = MappingProxyType({"call": _call, OVERRUN: _overrun, "trap": _stop, "brkpt": _stop})

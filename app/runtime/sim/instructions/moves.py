@@ -6,7 +6,7 @@ import numpy as np
 
 from app.runtime.sim.decoding import DTYPES, MEMORY_TYPES, WINDOWS, Decoded, Decoder, Step, stack, unstack
 from app.runtime.sim.layout import REGION_SHIFT
-from app.runtime.sim.pointers import Pointer
+from app.runtime.sim.pointers import Parts
 from app.runtime.sim.ptx.syntax import UnsupportedError
 from app.runtime.sim.registers import Group
 from app.runtime.sim.shadow import WIDEST_ACCESS, Use
@@ -57,12 +57,13 @@ def _load(ins: Decoder) -> Step:
     destination, operand, *_ = ins.expect(2 + ins.cache_hints())
     ins.polls = is_atomic = order != "weak"
     use = Use.ATOMIC_READ if is_atomic else Use.READ
-    pointer = Pointer(ins, operand, size, use)
+    parts = Parts(ins, operand, count, size, use)
     writers, dtype = ins.targets(destination, type_name, count), DTYPES[type_name]
 
     def step(group: Group) -> None:
         batch = group.batch
-        unstack(writers, group, batch.memory.load(pointer.resolve(group), use, dtype))
+        for elements, pieces in parts.resolve(group):
+            unstack(writers[elements], group, batch.memory.load(pieces, use, dtype))
         if is_atomic:
             batch.clocks.note_atomic_read(group.lanes)
         if order == "acquire":
@@ -78,14 +79,15 @@ def _store(ins: Decoder) -> Step:
     type_name, count, size = take_element(ins, *MEMORY_TYPES)
     operand, source, *_ = ins.expect(2 + ins.cache_hints())
     use = Use.WRITE if order == "weak" else Use.ATOMIC_WRITE
-    pointer, readers = Pointer(ins, operand, size, use), ins.sources(source, type_name, count)
-    ins.is_visible = pointer.space != "local"
+    parts, readers = Parts(ins, operand, count, size, use), ins.sources(source, type_name, count)
+    ins.is_visible = parts.whole.space != "local"
 
     def step(group: Group) -> None:
         batch = group.batch
         if order == "release":
             batch.clocks.fence(group.lanes, acquires=False)
-        batch.memory.store(pointer.resolve(group), use, stack(readers, group))
+        for elements, pieces in parts.resolve(group):
+            batch.memory.store(pieces, use, stack(readers[elements], group))
         if order != "weak":
             batch.clocks.note_atomic_write(group.lanes)
 

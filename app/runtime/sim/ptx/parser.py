@@ -1,4 +1,4 @@
-"""Reads the PTX that NVRTC writes, with whatever inline asm it passed through."""
+"""Reads the PTX that we or NVRTC print, with whatever inline asm is in it."""
 
 import math
 import re
@@ -41,8 +41,13 @@ _INTEGER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]+)|0[bB]([01]+)|(0[0-7]*)|([1-9]
 _SPACES = ("global", "const", "shared", "local", "param")
 
 
-def parse(text: str) -> Module:
-    return _Parser().parse(text)
+def parse(text: str, own_lines: bool = False) -> Module:
+    """A statement gets the line that `.loc` gives it, or else with `own_lines` the one that it stands on."""
+    return _Parser().parse(text, own_lines)
+
+
+def _blank(comment: re.Match[str]) -> str:
+    return " " + "\n" * comment[0].count("\n")
 
 
 def integer_literal(text: str) -> int | None:
@@ -113,10 +118,14 @@ class _Parser:
         self.line = 0
         self.outermost_lines: dict[tuple[str, ...], int] = {}
 
-    def parse(self, text: str) -> Module:
-        for item in _ITEM.finditer(_COMMENT_OR_STRING.sub(" ", text).rstrip()):
+    def parse(self, text: str, own_lines: bool) -> Module:
+        text, counted_to, line = _COMMENT_OR_STRING.sub(_blank, text).rstrip(), 0, 1
+        for item in _ITEM.finditer(text):
             kind = item.lastgroup
             if kind == "operands":
+                if own_lines:
+                    line += text.count("\n", counted_to, item.start("mnemonic"))
+                    self.line, counted_to = line, item.start("mnemonic")
                 operands = _operands(item["operands"])
                 self.body.append(Statement(item["mnemonic"], operands, item["guard"], self.scope, self.line))
             elif kind == "location":

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ir.cuda.ptx.table import Overrun
+
 
 class UnsupportedError(Exception):
     """PTX that the simulator cannot run. The message says which part."""
@@ -64,7 +66,10 @@ class Statement(NamedTuple):
     """A predicate's name, after `!` if it is negated."""
     scope: Scope
     line: int
-    """Of the CUDA source; 0 when unknown."""
+    """Where a finding places it: a line of the CUDA source, or with a line table an op's site. 0 when unknown."""
+    element_sites: tuple[int, ...] = ()
+    """For an access that stands for several, the site of each element."""
+    overrun: Overrun | None = None
 
 
 @dataclass(slots=True)

@@ -1,0 +1,85 @@
+"""PTX to a cubin, by nvJitLink. It needs no driver and no toolkit."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cuda.bindings import nvjitlink
+
+from app.toolchain.identity import ASSEMBLER_WHEEL, require_wheel
+from app.toolchain.resources import Resources, resources_in
+from ir.cuda.targets import Target
+from ir.limits import PLANE_DIM
+from ir.options import Options
+
+_PARTITIONS, _PARTITION_REGISTERS, _REGISTER_STEP = 4, 16_384, 8
+_MOST_REGISTERS = 255
+
+
+@dataclass(frozen=True, slots=True)
+class Assembled:
+    cubin: bytes
+    resources: Resources
+
+
+class AssemblerError(Exception):
+    def __init__(self, log: str) -> None:
+        super().__init__(log)
+        self.log = log
+
+    def complaints(self) -> list[tuple[int | None, str]]:
+        """Each error with its line in the PTX. Those of the linker have none."""
+        found = re.findall(r", line (\d+); (?:error|fatal) *: (.*)", self.log)
+        return [(int(line), text) for line, text in found] or [(None, self.log.strip())]
+
+
+def load() -> None:
+    require_wheel(ASSEMBLER_WHEEL, nvjitlink.version())
+
+
+def assemble(ptx: str, target: Target, options: Options, units: int) -> Assembled:
+    """A bound on registers makes the assembler spend all of them, so it gets one only if the cube could not launch."""
+    assembled = _assemble(ptx, target, options)
+    most = most_registers(units)
+    return assembled if assembled.resources.registers <= most else _assemble(ptx, target, options, most)
+
+
+def most_registers(units: int) -> int:
+    """What each unit may have, if a cube of them is to fit an SM. Its planes are dealt out among four partitions."""
+    planes_together = -(-units // (PLANE_DIM * _PARTITIONS))
+    each = _PARTITION_REGISTERS // (planes_together * PLANE_DIM)
+    return min(each // _REGISTER_STEP * _REGISTER_STEP, _MOST_REGISTERS)
+
+
+def _assemble(ptx: str, target: Target, options: Options, registers: int | None = None) -> Assembled:
+    flags = [f"-arch={target.nvrtc_arch}", "-no-cache", "-verbose"]
+    if not options.fma:
+        flags.append("-Xptxas=--fmad=false")  # It would contract the user's inline PTX.
+    if options.line_info:
+        flags.append("-lineinfo")
+    if registers:
+        flags.append(f"-maxrregcount={registers}")
+    source, linker = ptx.encode(), nvjitlink.create(len(flags), flags)
+    try:
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "k.ptx")
+        nvjitlink.complete(linker)
+        log = _text(_fetch(linker, nvjitlink.get_info_log_size, nvjitlink.get_info_log))
+        cubin = _fetch(linker, nvjitlink.get_linked_cubin_size, nvjitlink.get_linked_cubin)
+        return Assembled(cubin, resources_in(log))
+    except nvjitlink.nvJitLinkError as fault:
+        log = _text(_fetch(linker, nvjitlink.get_error_log_size, nvjitlink.get_error_log))
+        raise AssemblerError(log or str(fault)) from None
+    finally:
+        nvjitlink.destroy(linker)
+
+
+def _fetch(linker: int, get_size: Callable[[int], int], get_data: Callable[..., Any]) -> bytes:
+    data = bytearray(get_size(linker))
+    if data:
+        get_data(linker, data)
+    return bytes(data)
+
+
+def _text(data: bytes) -> str:
+    return data.rstrip(b"\0").decode(errors="replace")

@@ -1,0 +1,36 @@
+"""What the assembler reports of a kernel, whichever tool ran it."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """What ptxas reports of the entry function."""
+
+    registers: int
+    stack_bytes: int
+    spill_bytes: int
+    """Spill stores and spill loads together."""
+    shared_bytes: int
+    """Static shared memory only. The manifest has the dynamic part."""
+
+
+_REGISTERS = re.compile(r"sed (\d+) registers")
+_STACK = re.compile(r"(\d+) (?:bytes stack frame|bytes cumulative stack size|stack,)")
+_SPILLS = re.compile(r"(\d+) bytes spill (?:stores|loads)")
+_SHARED = re.compile(r"ptxas info.* (\d+) bytes smem")
+
+
+def resources_in(log: str) -> Resources:
+    """The linker's figures, which count the functions that the entry calls, follow those of ptxas."""
+
+    def figures(pattern: re.Pattern[str]) -> list[int]:
+        return [int(figure) for figure in pattern.findall(log)]
+
+    return Resources(
+        registers=max(figures(_REGISTERS), default=0),
+        stack_bytes=max(figures(_STACK), default=0),
+        spill_bytes=sum(figures(_SPILLS)),
+        shared_bytes=max(figures(_SHARED), default=0),
+    )

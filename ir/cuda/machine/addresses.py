@@ -1,0 +1,196 @@
+"""Variables, indices, loads and stores, on addresses that are integers."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ir.core import Const, Op, Value, constant
+from ir.cuda import ops as cuda
+from ir.cuda.machine import ops
+from ir.cuda.machine.algebra import parts, plus, sum_without_wrap, times
+from ir.cuda.machine.base import Machine
+from ir.cuda.machine.registers import (
+    Address,
+    address_type,
+    assembled,
+    computed,
+    low_bits_of,
+    null,
+    register_types,
+    registers_of,
+)
+from ir.declare import OpDef
+from ir.dialects import cmp, general, math, memory, vector
+from ir.numbers import wrap
+from ir.passes.places import initial_items, zero
+from ir.passes.rewriter import Expansion
+from ir.types import (
+    BOOL,
+    F16,
+    HALVES,
+    I32,
+    I64,
+    U8,
+    U32,
+    U64,
+    Array,
+    Barrier,
+    Kind,
+    Type,
+    Vector,
+    with_scalar,
+)
+
+WIDEST_ACCESS = 16
+_MOST_ELEMENTS = 4
+_MOST_STORES_UNROLLED = 64
+_SPACES = {"Global": "global", "Constant": "global", "Shared": "shared", "Local": "local"}
+
+
+def _address(value: Value) -> Address:
+    assert isinstance(value, Address)
+    return value
+
+
+def _variable(b: Machine, op: Op) -> Value:
+    pointer, placement = op.result.pointer, b.layout.variables[op.origin]
+    is_shared = pointer.space == "Shared"
+    alignment = b.layout.shared_alignment if is_shared else max(placement.alignment, WIDEST_ACCESS)
+    base = b(ops.VARIABLE, ty=address_type(pointer), declaration=op.origin, alignment=alignment)
+    variable = Address(pointer, base, placement.offset)
+    if pointer.space == "Local":
+        _initialise(b, variable, initial_items(op.attrs))
+    return variable
+
+
+def _initialise(b: Machine, variable: Address, items: list[Const] | None) -> None:
+    ty = variable.pointer.pointee
+    if not isinstance(ty, Array):
+        if not isinstance(ty, Barrier):
+            b.do(memory.STORE, variable, items[0] if items else zero(b, ty))
+    elif items and len(items) > _MOST_STORES_UNROLLED and len(set(items)) == 1:
+        bounds = [constant(U32, bound) for bound in (0, len(items), 1)]
+        b.loop(lambda index: b.do(memory.STORE, b(memory.INDEX, variable, index), items[0]), bounds=bounds)
+    else:
+        for index, item in enumerate(items or ()):
+            b.do(memory.STORE, b(memory.INDEX, variable, constant(U32, index)), item)
+
+
+def _index(b: Machine, op: Op) -> Value:
+    whole, index = _address(op.operands[0]), op.operands[1]
+    ty = op.results[0].pointer
+    size, base, offset = ty.pointee.size, whole.base, whole.offset
+    if isinstance(index, Const):
+        offset += index.value * size
+    elif base.type is U32:
+        base, distance = parts(b(math.I_ADD, times(b, b.cast(index, U32), size), base), math.I_ADD, 0)
+        offset += distance
+    elif index.scalar.bits == 64:
+        base, distance = parts(b(math.I_ADD, times(b, b.cast(index, U64), size), base), math.I_ADD, 0)
+        offset += distance
+    else:
+        # An index that wraps must do so before it is widened.
+        index, distance = sum_without_wrap(b, b.cast(index, I32 if index.scalar.kind is Kind.SIGNED else U32))
+        base = b(ops.SCALE_ADD, index, constant(index.type, size), base)
+        offset += distance * size
+    offset = wrap(offset, I32 if base.type is U32 else I64)
+    return (
+        Address(ty, base, offset) if I32.lowest // 2 < offset < I32.highest // 2 else Address(ty, plus(b, base, offset))
+    )
+
+
+def _items(b: Machine, pointer: Value, array: Array) -> list[Value]:
+    return [b(memory.INDEX, pointer, constant(U32, index)) for index in range(array.length or 0)]
+
+
+def _holds_bools(ty: Type) -> bool:
+    return ty is BOOL or (isinstance(ty, Vector) and ty.scalar is BOOL)
+
+
+def _per_access(register: Type) -> int:
+    return min(_MOST_ELEMENTS, WIDEST_ACCESS // register.size)
+
+
+def _load(b: Machine, op: Op) -> Value:
+    pointer, ty = _address(op.operands[0]), op.results[0].type
+    if isinstance(ty, Array):
+        return b(vector.CONSTRUCT, *map(partial(b, memory.LOAD), _items(b, pointer, ty)), ty=ty)
+    if _holds_bools(ty):
+        return b.cast(b(memory.LOAD, b.view(pointer, with_scalar(ty, U8))), BOOL)
+    kind = pointer.pointer
+    is_fixed = kind.space == "Constant" or kind.binding in b.unchanging
+    definition, space = (ops.FIXED_LOAD, "global.nc") if is_fixed else (ops.LOAD, _SPACES[kind.space])
+    types, registers = register_types(ty), list[Value]()
+    each = _per_access(types[0])
+    for start in range(0, len(types), each):
+        attrs = {"space": space, "offset": pointer.offset + start * types[0].size, "origins": ()}
+        if is_fixed:
+            registers += b.emit(definition, (pointer.base,), attrs, types[start : start + each])
+        else:
+            registers += _as_it_is(b, Op(definition, (pointer.base,), attrs, (), b.origin), types[start : start + each])
+    return assembled(b, ty, iter(registers))
+
+
+def _as_it_is(b: Machine, op: Op, types: Sequence[Type]) -> Sequence[Value]:
+    """The op that it stands for has been through the table of values."""
+    b.give_results(op, types)
+    b.keep(op)
+    return op.results
+
+
+def _store(b: Machine, op: Op) -> Sequence[Value]:
+    pointer, value = _address(op.operands[0]), op.operands[1]
+    if isinstance(value.type, Array):
+        for item, member in zip(_items(b, pointer, value.type), b.members(value), strict=True):
+            b.do(memory.STORE, item, member)
+    elif _holds_bools(value.type):
+        b.do(memory.STORE, b.view(pointer, with_scalar(value.type, U8)), b.cast(value, U8))
+    else:
+        element = register_types(value.type)[0]
+        registers = [_for_storing(b, register) for register in registers_of(b, value)]
+        each, space = _per_access(element), _SPACES[pointer.pointer.space]
+        for start in range(0, len(registers), each):
+            attrs = {"space": space, "offset": pointer.offset + start * element.size, "origins": (), "type": element}
+            _as_it_is(b, Op(ops.STORE, (pointer.base, *registers[start : start + each]), attrs, (), b.origin), ())
+    return ()
+
+
+def _for_storing(b: Machine, value: Value) -> Value:
+    """Told to store part of a register that a float was put in, the assembler converts the float's value.
+
+    So the low bits go through a conversion between integers, which costs no machine instruction.
+    """
+    if value.type.size >= U32.size or value.type in HALVES or (source := low_bits_of(b, value)) is value:
+        return value
+    return computed(b, "cvt.u16.u32 $0, $1;", F16, source)
+
+
+def _generic(b: Machine, op: Op) -> Value:
+    pointer = op.operands[0].pointer
+    (address,) = registers_of(b, op.operands[0])
+    if address.type is U64:
+        return address
+    return cuda.compute(b, f"cvta.{_SPACES[pointer.space]}.u64 $0, $1;", U64, b.cast(address, U64))
+
+
+def _instruction(b: Machine, op: Op) -> Sequence[Value] | None:
+    """An address keeps its constant part, and any other constant needs a register."""
+    if not any(isinstance(value, Address | Const) for value in op.operands):
+        return None
+    offsets = {position: value.offset for position, value in enumerate(op.operands) if isinstance(value, Address)}
+    operands = [b.in_register(value.base if isinstance(value, Address) else value) for value in op.operands]
+    placed = Op(op.definition, operands, {**op.attrs, "offsets": offsets}, (), op.origin)
+    return _as_it_is(b, placed, [result.type for result in op.results])
+
+
+EXPANSIONS: dict[OpDef, Expansion] = {
+    memory.DECLARE_VARIABLE: _variable,
+    memory.INDEX: _index,
+    memory.LOAD: _load,
+    memory.STORE: _store,
+    memory.IS_NULL: lambda b, op: b(cmp.I_EQUAL, *registers_of(b, op.operands[0]), null(op.operands[0].pointer)),
+    memory.FREE: lambda _, __: (),
+    general.COMMENT: lambda _, __: (),
+    cuda.ADDRESS_BITS: lambda b, op: b.cast(registers_of(b, op.operands[0])[0], U32),
+    cuda.GENERIC_ADDRESS: _generic,
+    cuda.INSTRUCTION: _instruction,
+}

@@ -1,0 +1,96 @@
+"""`machine`: the ops that stand for memory and for parts of registers, once no value is a pointer or a composite."""
+
+from ir.core import Value
+from ir.declare import PURE, Attribute, Effects, Given, Like, OpDef, Operand, TypeClass
+from ir.dialects.classes import INTEGER, exactly
+from ir.types import BOOL, U64, Scalar
+
+_REGISTER = TypeClass("a scalar", lambda ty: isinstance(ty, Scalar))
+_BASE = Operand("base", INTEGER)
+_ACCESS = (
+    Attribute("space", "text", "As PTX spells it."),
+    Attribute("offset", "count", "In bytes from `base`. It may be negative."),
+    Attribute("origins", "cases", "If several accesses were merged, the number of each element's op.", default=()),
+)
+
+
+class Symbol(Value):
+    """A parameter of the entry function, which can be the base of a load."""
+
+    __slots__ = ()
+
+
+LOAD = OpDef(
+    "machine.load",
+    "Reads one, two or four registers.",
+    Effects(reads=("base",)),
+    (_BASE,),
+    _ACCESS,
+    result=Given("registers of one size", many=True),
+)
+FIXED_LOAD = OpDef(
+    "machine.fixed_load",
+    "A load of what cannot change while the kernel runs.",
+    PURE,
+    LOAD.operands,
+    LOAD.attributes,
+    result=LOAD.result,
+)
+STORE = OpDef(
+    "machine.store",
+    "Writes one, two or four registers.",
+    Effects(writes=("base",)),
+    (_BASE, Operand("values", _REGISTER, many=True)),
+    (*_ACCESS, Attribute("type", "type", "Of one element in memory.")),
+)
+VARIABLE = OpDef(
+    "machine.variable",
+    "The address of a variable. For a shared one it is the start of the cube's block.",
+    PURE,
+    attributes=(Attribute("declaration", "count", "The number of its op."), Attribute("alignment", "count")),
+    result=Given("an address"),
+)
+TENSOR_MAP = OpDef("machine.tensor_map", "The generic address of a parameter.", PURE, (_BASE,), result=U64)
+CONSTANT = OpDef(
+    "machine.constant",
+    "A constant in a register, for where PTX takes no literal.",
+    PURE,
+    (Operand("value", _REGISTER),),
+    result=Like("value"),
+)
+PACK = OpDef(
+    "machine.pack",
+    "Two registers of 16 or 32 bits as one, the first lowest.",
+    PURE,
+    (Operand("low", _REGISTER), Operand("high", Like("low"))),
+    result=Given("a type of twice the size"),
+)
+UNPACK = OpDef(
+    "machine.unpack",
+    "The reverse of `machine.pack`.",
+    PURE,
+    (Operand("whole", _REGISTER),),
+    result=Given("the two halves", many=True),
+)
+MULTIPLY_ADD = OpDef(
+    "machine.multiply_add",
+    "`a` times `b` plus `c`, wrapping.",
+    PURE,
+    (Operand("a", INTEGER), Operand("b", Like("a")), Operand("c", Like("a"))),
+    result=Like("a"),
+)
+SCALE_ADD = OpDef(
+    "machine.scale_add",
+    "`base` plus the whole product of two 32-bit integers.",
+    PURE,
+    (Operand("index", INTEGER), Operand("scale", Like("index")), Operand("base", exactly(U64))),
+    result=U64,
+)
+TEST_AND = OpDef(
+    "machine.test_and",
+    "Whether a comparison holds, and `also` does.",
+    PURE,
+    (Operand("lhs", _REGISTER), Operand("rhs", Like("lhs")), Operand("also", exactly(BOOL))),
+    (Attribute("test", "text", "The name of the comparison's op."),),
+    result=BOOL,
+)

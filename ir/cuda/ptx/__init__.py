@@ -1,0 +1,1 @@
+"""Prints the machine form as PTX, with a table from each line to its op."""

@@ -1,0 +1,109 @@
+"""Loads, stores and variables, with what the line table keeps about them."""
+
+from collections.abc import Sequence
+
+from ir.core import Const, Op
+from ir.cuda.machine import ops
+from ir.cuda.machine.registers import register_types
+from ir.cuda.ptx.table import Overrun
+from ir.cuda.ptx.writer import LONGS, WORDS, Print, Writer
+from ir.declare import OpDef
+from ir.numbers import to_bits
+from ir.passes import markers
+from ir.passes.places import initial_items
+from ir.types import HALVES, U32, Kind, Matrix, Scalar, Type, member_of, members_of
+
+SHARED_SYMBOL = "ck_shared"
+
+
+def _element(ty: Type) -> str:
+    """A narrow integer is extended as it is loaded."""
+    if not isinstance(ty, Scalar) or ty in HALVES:
+        return f"b{8 * ty.size}"
+    return f"{'f' if ty.kind is Kind.FLOAT else 's' if ty.kind is Kind.SIGNED else 'u'}{ty.bits}"
+
+
+def _parts(w: Writer, op: Op, ty: Type, count: int) -> tuple[str, str, str]:
+    """The access's modifiers, and the formats of its address and its registers."""
+    offset = op.attrs["offset"]
+    address = f"[%s+{offset}]" if offset else "[%s]"
+    if op.attrs["origins"]:
+        w.notes.elements[len(w.lines)] = op.attrs["origins"]
+    if count == 1:
+        return f"{op.attrs['space']}.{_element(ty)}", address, "%s"
+    return f"{op.attrs['space']}.v{count}.{_element(ty)}", address, f"{{{', '.join(['%s'] * count)}}}"
+
+
+def _load(w: Writer, op: Op) -> None:
+    base = w.operand(op.operands[0])
+    modifiers, address, registers = _parts(w, op, op.results[0].type, len(op.results))
+    w.line(f"\tld.{modifiers} {registers}, {address};", *map(w.define, op.results), base)
+
+
+def _store(w: Writer, op: Op) -> None:
+    modifiers, address, registers = _parts(w, op, op.attrs["type"], len(op.operands) - 1)
+    w.line(f"\tst.{modifiers} {address}, {registers};", *map(w.operand, op.operands))
+
+
+def _variable(w: Writer, op: Op) -> None:
+    number, alignment = op.attrs["declaration"], op.attrs["alignment"]
+    declaration = w.layout.variables[number].declaration
+    ty, space = declaration.attrs["value_ty"], declaration.attrs["addr_space"]
+    if space == "Shared":
+        # A symbol for each array would cost instructions, since the assembler does not know that they are one.
+        symbol = SHARED_SYMBOL
+        w.before_entry[symbol] = f".extern .shared .align {alignment} .b8 {symbol}[];"
+    elif space == "Local":
+        symbol = f"ck_local_{number}"
+        size = sum(register.size for register in register_types(ty)) if isinstance(ty, Matrix) else ty.size
+        w.locals[symbol] = f".local .align {alignment} .b8 {symbol}[{size or 1}];"
+    else:
+        symbol = f"ck_constant_{number}"
+        items = initial_items(declaration.attrs) or []
+        declare_bytes(w, symbol, alignment, b"".join(_bytes(item.value, item.type) for item in items))
+    w.notes.arrays[len(w.lines)] = number
+    w.line(f"\tmov.{op.result.type} %s, {symbol};", w.define(op.result))
+
+
+def declare_bytes(w: Writer, symbol: str, alignment: int, contents: bytes) -> None:
+    numbers = ", ".join(map(str, contents or b"\0"))
+    w.before_entry[symbol] = f".global .align {alignment} .b8 {symbol}[{len(contents) or 1}] = {{{numbers}}};"
+
+
+def _bytes(value: float | complex | Sequence[float | complex], ty: Type) -> bytes:
+    if isinstance(value, complex):
+        value = value.real, value.imag
+    if isinstance(value, Sequence):
+        return b"".join(_bytes(member, member_of(ty)) for member in value)
+    assert isinstance(ty, Scalar)
+    return to_bits(value, ty).to_bytes(ty.size, "little")
+
+
+def _tensor_map(w: Writer, op: Op) -> None:
+    address = w.fresh(LONGS)
+    w.move(address, w.source(op.operands[0]))
+    w.line("\tcvta.param.u64 %s, %s;", w.define(op.result), address)
+
+
+def _undefined(w: Writer, op: Op) -> None:
+    w.notes.undefined[len(w.lines)] = op.attrs["array"]
+    w.move(w.define(op.result), w.source(Const(U32, 0)))
+
+
+def _overrun(w: Writer, op: Op) -> None:
+    variable = w.kernel.sources[op.attrs["array"]][0].result
+    members = members_of(variable.pointer.pointee)
+    overrun = Overrun(variable.name or "", members[1] if members else 1, int(op.attrs["index"]), op.attrs["action"])
+    w.notes.overruns[len(w.lines)] = overrun
+    w.line(f"\tmov.b32 %s, 0; // Out of range: a {overrun.action} at index {overrun.index}", w.fresh(WORDS))
+
+
+TABLE: dict[OpDef, Print] = {
+    ops.LOAD: _load,
+    ops.FIXED_LOAD: _load,
+    ops.STORE: _store,
+    ops.VARIABLE: _variable,
+    ops.TENSOR_MAP: _tensor_map,
+    markers.UNDEFINED: _undefined,
+    markers.OVERRUN: _overrun,
+}

@@ -1,0 +1,31 @@
+"""What each line of the PTX stands for. With it a checker sees the kernel as its author wrote it.
+
+Lines count from 1, and ops by their number, which is the same in every form of the kernel.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Overrun:
+    """An access at a constant index outside a local array that lives in registers."""
+
+    array: str
+    items: int
+    index: int
+    action: Literal["read", "write"]
+
+
+@dataclass(frozen=True, slots=True)
+class LineTable:
+    ops: list[int | None] = field(default_factory=list)
+    """The op that each line comes from, the first line's first."""
+    elements: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    """For a load or store that stands for several, the op of each element."""
+    arrays: dict[int, int] = field(default_factory=dict)
+    """For a line that takes a variable's address, the op that declares it. All shared ones have the same symbol."""
+    undefined: dict[int, int] = field(default_factory=dict)
+    """For a line whose result stands for what was never written, the op that declares that array."""
+    overruns: dict[int, Overrun] = field(default_factory=dict)
+    """Each such line does nothing."""

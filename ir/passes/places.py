@@ -1,0 +1,158 @@
+"""Pointers into a promoted variable. No op stands for one: a read gives the value that the last write left there."""
+
+from collections.abc import Callable
+
+from ir.builder import Builder
+from ir.core import Attributes, Const, Value, constant
+from ir.dialects import general, vector
+from ir.dialects.classes import is_data
+from ir.passes import markers
+from ir.types import Array, Pointer, Type, Vector, item_of, member_of, members_of
+
+Journal = Callable[["Cell"], None]
+"""Is told of a cell that is about to change."""
+
+
+def zero(b: Builder, ty: Type) -> Value:
+    return constant(ty, 0) if is_data(ty) else b(general.POISON, ty=ty)
+
+
+def initial_items(attrs: Attributes) -> list[Const] | None:
+    """A variable's initialiser, as a constant for each item of an array, or one for any other type."""
+    ty, initializer = attrs["value_ty"], attrs["initializer"]
+    if initializer is None:
+        return None
+    item = item_of(ty)
+    if isinstance(initializer.type, Array):
+        return [Const(item, value) for value in initializer.value]
+    if isinstance(item, Vector) and initializer.type is not item:
+        initializer = Const(item, (initializer.value,) * item.lanes)
+    return [initializer] * ((ty.length or 0) if isinstance(ty, Array) else 1)
+
+
+class Place(Value):
+    """No abstract base class, since `isinstance` on one is slow, and every load and store asks."""
+
+    __slots__ = ("_members", "position", "variable")
+
+    def __init__(self, pointee: Type, variable: int) -> None:
+        super().__init__(Pointer(pointee, "Local"), "")
+        self.variable = variable
+        """The number of the op that declares it."""
+        self.position: tuple[Place, int] | None = None
+        """What it is a member of, and which."""
+        self._members: dict[int, Place] = {}
+
+    def read(self, b: Builder) -> Value:
+        raise NotImplementedError
+
+    def write(self, b: Builder, value: Value, journal: Journal) -> None:
+        raise NotImplementedError
+
+    def cells(self) -> list["Cell"]:
+        """Those that a write through it changes."""
+        return []
+
+    def member(self, index: int) -> "Place":
+        if index not in self._members:
+            members = members_of(self.pointer.pointee)
+            assert members
+            is_inside = 0 <= index < members[1]
+            self._members[index] = self._member(index) if is_inside else Outside(members[0], self.variable, index)
+            self._members[index].position = self, index
+        return self._members[index]
+
+    def after(self, distance: int) -> "Place":
+        if self.position:
+            return self.position[0].member(self.position[1] + distance)
+        return Outside(self.pointer.pointee, self.variable, distance) if distance else self
+
+    def _member(self, index: int) -> "Place":
+        return Lane(self, index)
+
+
+class Cell(Place):
+    """A variable that is no array, or one item of one that is."""
+
+    __slots__ = ("contents", "depth")
+
+    def __init__(self, contents: Value, variable: int, depth: int) -> None:
+        super().__init__(contents.type, variable)
+        self.contents = contents
+        self.depth = depth
+        """How many branches stand around its declaration."""
+
+    def read(self, b: Builder) -> Value:
+        return self.contents
+
+    def write(self, b: Builder, value: Value, journal: Journal) -> None:
+        journal(self)
+        self.contents = value
+
+    def cells(self) -> list["Cell"]:
+        return [self]
+
+
+class Items(Place):
+    """An array. Only the items that are used get a cell."""
+
+    __slots__ = ("_depth", "_initial")
+
+    def __init__(self, ty: Array, initial: list[Value], variable: int, depth: int) -> None:
+        super().__init__(ty, variable)
+        self._initial = initial
+        self._depth = depth
+
+    def _items(self) -> list[Place]:
+        return [self.member(index) for index in range(len(self._initial))]
+
+    def _member(self, index: int) -> Place:
+        return Cell(self._initial[index], self.variable, self._depth)
+
+    def read(self, b: Builder) -> Value:
+        return b(vector.CONSTRUCT, *[item.read(b) for item in self._items()], ty=self.pointer.pointee)
+
+    def write(self, b: Builder, value: Value, journal: Journal) -> None:
+        for item, member in zip(self._items(), b.members(value), strict=True):
+            item.write(b, member, journal)
+
+    def cells(self) -> list[Cell]:
+        return [cell for item in self._items() for cell in item.cells()]
+
+
+class Lane(Place):
+    __slots__ = ("_index", "_whole")
+
+    def __init__(self, whole: Place, index: int) -> None:
+        super().__init__(member_of(whole.pointer.pointee), whole.variable)
+        self._whole = whole
+        self._index = index
+
+    def read(self, b: Builder) -> Value:
+        return b(vector.EXTRACT, self._whole.read(b), index=self._index)
+
+    def write(self, b: Builder, value: Value, journal: Journal) -> None:
+        self._whole.write(b, b(vector.INSERT, self._whole.read(b), value, index=self._index), journal)
+
+    def cells(self) -> list[Cell]:
+        return self._whole.cells()
+
+
+class Outside(Place):
+    """Past either end. A kernel may hold such an access, as long as no unit runs it."""
+
+    __slots__ = ("_index",)
+
+    def __init__(self, pointee: Type, variable: int, index: int) -> None:
+        super().__init__(pointee, variable)
+        self._index = index
+
+    def _member(self, index: int) -> Place:
+        return Outside(member_of(self.pointer.pointee), self.variable, self._index)
+
+    def read(self, b: Builder) -> Value:
+        b.do(markers.OVERRUN, array=self.variable, action="read", index=str(self._index))
+        return zero(b, self.pointer.pointee)
+
+    def write(self, b: Builder, value: Value, journal: Journal) -> None:
+        b.do(markers.OVERRUN, array=self.variable, action="write", index=str(self._index))

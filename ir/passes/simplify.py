@@ -1,0 +1,62 @@
+"""The first copy of a kernel: sugar is expanded, checked accesses get their guards, and variables become values."""
+
+from collections.abc import Collection, Mapping
+
+from ir.core import Kernel, Op
+from ir.declare import OpDef
+from ir.dialects import memory
+from ir.options import Options
+from ir.passes.bounds import Guard, checked_spaces
+from ir.passes.dce import remove_dead_code
+from ir.passes.places import Place
+from ir.passes.rewriter import Expansion
+from ir.passes.unrolling import copies_of, loops_to_unroll
+
+_MOST_ATTEMPTS = 8
+_SMALL_LOOP_OPS = 400
+_LARGE_LOOP_OPS = 16_384
+
+
+def simplify(kernel: Kernel, options: Options, sugar: Mapping[OpDef, Expansion], unrolls: bool) -> tuple[Kernel, bool]:
+    """Also says whether any loop was unrolled."""
+    if not (unrolls and options.optimize):
+        return _promoted(kernel, options, sugar, None)
+    simpler, unrolled = _promoted(kernel, options, sugar, loops_to_unroll(kernel))
+    # A bound or an index may have come through a variable.
+    if late := loops_to_unroll(simpler):
+        return _promoted(simpler, options, sugar, late)[0], True
+    return simpler, unrolled
+
+
+def _promoted(
+    kernel: Kernel, options: Options, sugar: Mapping[OpDef, Expansion], worth_unrolling: Collection[Op] | None
+) -> tuple[Kernel, bool]:
+    spaces, in_memory = checked_spaces(kernel), set[int]()
+    for attempt in range(_MOST_ATTEMPTS + 1):
+        if attempt == _MOST_ATTEMPTS:
+            in_memory = {op.origin for op in kernel.body.walk() if op.definition is memory.DECLARE_VARIABLE}
+        copier = _Simplifier(kernel, options, sugar, in_memory, spaces)
+        copier.worth_unrolling = worth_unrolling
+        simpler = copier.run()
+        if not options.optimize:
+            break
+        live = remove_dead_code(simpler)
+        escaped = copier.too_costly.union([value.variable for value in live if isinstance(value, Place)])
+        if not escaped:
+            break
+        in_memory |= escaped
+    return simpler, copier.has_unrolled
+
+
+class _Simplifier(Guard):
+    worth_unrolling: Collection[Op] | None = None
+    """None leaves all unrolling to whoever compiles the result."""
+    has_unrolled = False
+
+    def unrolls(self, loop: Op, trips: int) -> bool:
+        if trips == 1 or self.worth_unrolling is None:
+            return trips == 1
+        most = _LARGE_LOOP_OPS if loop in self.worth_unrolling else _SMALL_LOOP_OPS
+        fits = copies_of(loop.regions[0], most) >= trips
+        self.has_unrolled |= fits
+        return fits
