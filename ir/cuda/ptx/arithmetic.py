@@ -3,7 +3,7 @@
 from ir.core import Const, Op, Value
 from ir.cuda import ops as cuda
 from ir.cuda.machine import ops
-from ir.cuda.ptx.writer import WORDS, Print, Writer, family_of
+from ir.cuda.ptx.writer import LONGS, WORDS, Print, Writer, family_of
 from ir.declare import OpDef
 from ir.dialects import OPS, bitwise, cmp, general, math
 from ir.types import F32, F64, HALVES, U32, Kind, Scalar
@@ -26,6 +26,13 @@ def _multiply(w: Writer, op: Op) -> None:
         w.line(f"\tshl.{family_of(value.type).type} %s, %s, {places};", w.define(op.result), w.operand(value))
     else:
         w.instruction("mul.lo.{signed}", op)
+
+
+def _scale_add(w: Writer, op: Op) -> None:
+    """The assembler makes one instruction of these two, and two of a `mad.wide`."""
+    (index, scale, base), product = map(w.operand, op.operands), w.fresh(LONGS)
+    w.line(w.mnemonic("\tmul.wide.{type} %s, %s, %s;", op.operands[0].type), product, index, scale)
+    w.line("\tadd.s64 %s, %s, %s;", w.define(op.result), base, product)
 
 
 def _divide(w: Writer, op: Op) -> None:
@@ -119,7 +126,7 @@ TABLE: dict[OpDef, Print] = {
     cuda.QUOTIENT: "div.{type}",
     cuda.REMAINDER: "rem.{type}",
     ops.MULTIPLY_ADD: "mad.lo.{signed}",
-    ops.SCALE_ADD: "mad.wide.{type}",
+    ops.SCALE_ADD: _scale_add,
     math.F_ADD: "add{round}{ftz}.{type}",
     math.F_SUB: "sub{round}{ftz}.{type}",
     math.F_MUL: "mul{round}{ftz}.{type}",

@@ -71,21 +71,39 @@ def _if(w: Writer, op: Op) -> None:
     condition, (first, second), when = w.operand(op.operands[0]), op.regions, True
     if _only_yields(first):
         first, second, when = second, first, False
-    results, end = list(map(w.define, op.results)), w.label()
+    end = w.label()
     if _only_yields(second):
-        _arm(w, second, results)
+        results = _started_as(w, op.results, second.ops[0].operands)
+        if first.ops[-1].definition is branch.YIELD:
+            _offer_to_loops(w, results, first.ops[-1].operands, second.ops[0].operands)
         if not _leaves_at_once(w, first, condition, when):
             _jump(w, end, condition, not when)
             _arm(w, first, results)
             w.line(f"{end}:")
         return
-    otherwise = w.label()
+    results, otherwise = list(map(w.define, op.results)), w.label()
     _jump(w, otherwise, condition, not when)
     if _arm(w, first, results):
         _jump(w, end)
     w.line(f"{otherwise}:")
     _arm(w, second, results)
     w.line(f"{end}:")
+
+
+def _started_as(w: Writer, values: Sequence[Value], starts: Sequence[Value]) -> list[Register]:
+    for value, start in zip(values, starts, strict=True):
+        if value not in w.registers:
+            w.move(w.define(value), w.source(start))
+    return [w.registers[value] for value in values]
+
+
+def _offer_to_loops(w: Writer, results: Sequence[Register], yielded: Sequence[Value], defaults: Sequence[Value]) -> None:
+    """A loop that may be skipped can keep its state in the results, which already hold its first values."""
+    for result, value, default in zip(results, yielded, defaults, strict=True):
+        if (loop := value.op) and loop.definition in branch.LOOPS and value not in w.registers:
+            slot = loop.results.index(value)
+            if loop.group("initial")[slot] is default:
+                w.registers.setdefault(loop.regions[0].args[branch.state_of(loop)][slot], result)
 
 
 def _leaves_at_once(w: Writer, region: Region, condition: Register, when: bool) -> bool:
@@ -124,10 +142,7 @@ def _loop(w: Writer, op: Op) -> None:
     body, top, end = op.regions[0], w.label(), w.label()
     is_range = op.definition is branch.RANGE_LOOP
     starts = [op.operands[0], *op.group("initial")] if is_range else op.operands
-    registers = list(map(w.define, body.args))
-    for register, start in zip(registers, starts, strict=True):
-        w.move(register, w.source(start))
-    state = registers[branch.state_of(op)]
+    state = _started_as(w, body.args, starts)[branch.state_of(op)]
     w.registers.update(zip(op.results, state, strict=True))
     w.line(f"{top}:")
     w.loops.append((state, end))
