@@ -31,7 +31,7 @@ class Build:
         self.submitted = kernel
         self.target = target
         self.options = options
-        self.simplified, self._has_unrolled = simplify(kernel, options, _SUGAR, unrolls=options.backend == "ptx")
+        self.simplified, self._is_for_ptx_only = simplify(kernel, options, _SUGAR, for_ptx=options.backend == "ptx")
         self.layout = lay_out(self.simplified)
         self.marks = mark_buffers(self.simplified, options)
         check_memory(self.simplified, self.layout, target, Report())
@@ -41,27 +41,29 @@ class Build:
         return describe(self.simplified, self.target, self.options, self.layout, self.marks)
 
     @cached_property
-    def _with_loops(self) -> Kernel:
-        """People read the CUDA, so it leaves unrolling to NVRTC."""
+    def _for_people(self) -> Kernel:
+        """People read the CUDA, so it keeps its loops and arrays for NVRTC to deal with."""
         return (
-            simplify(self.submitted, self.options, _SUGAR, unrolls=False)[0] if self._has_unrolled else self.simplified
+            simplify(self.submitted, self.options, _SUGAR, for_ptx=False)[0]
+            if self._is_for_ptx_only
+            else self.simplified
         )
 
     @cached_property
     def legal(self) -> Kernel:
-        return legalise(self._with_loops, self.target, self.options)
+        return legalise(self._for_people, self.target, self.options)
 
     @cached_property
     def cuda(self) -> Program:
-        if not self._has_unrolled:
+        if not self._is_for_ptx_only:
             return emit(self.legal, self.options, self.layout, self.marks)
-        layout = lay_out(self._with_loops).with_offsets_of(self.layout)
-        return emit(self.legal, self.options, layout, mark_buffers(self._with_loops, self.options))
+        layout = lay_out(self._for_people).with_offsets_of(self.layout)
+        return emit(self.legal, self.options, layout, mark_buffers(self._for_people, self.options))
 
     @cached_property
     def listing(self) -> str:
         """From a copy of its own, since the CUDA must not depend on whether the values have been named."""
-        return listing(legalise(self._with_loops, self.target, self.options))
+        return listing(legalise(self._for_people, self.target, self.options))
 
     @cached_property
     def machine_form(self) -> Kernel:

@@ -17,8 +17,8 @@ _MOST_ITEMS_UNROLLED = 32
 
 def _item_after(b: Builder, first: Value, distance: Value, count: int) -> Value:
     """Indexes the array again where it can, so that later passes see which item is meant."""
-    if isinstance(first, Place) and isinstance(distance, Const):
-        return first.after(distance.value)
+    if isinstance(first, Place) and isinstance(distance, Const) and (place := first.after(distance.value)):
+        return place
     if (index := first.made_by(memory.INDEX)) is None:
         return b(memory.INDEX, b.view(first, Array(first.pointer.pointee, count)), distance)
     base, start = index.operands

@@ -1,6 +1,7 @@
 """What is left of a fault in a local array once its items are values. It costs nothing, and a checker can find it."""
 
-from ir.declare import PURE, Attribute, Effects, Given, OpDef
+from ir.declare import PURE, Attribute, Effects, Given, OpDef, Operand
+from ir.dialects.classes import INTEGER
 
 _ARRAY = Attribute("array", "count", "The number of the op that declares it.")
 
@@ -13,7 +14,8 @@ UNDEFINED = OpDef(
 )
 OVERRUN = OpDef(
     "marker.overrun",
-    "Stands where a local array is read or written at a constant index that is out of range.",
+    "Stands where such an array is read or written at an index that may be out of range.",
     Effects(observable=True),
-    attributes=(_ARRAY, Attribute("action", "choice", choices=("read", "write")), Attribute("index", "text")),
+    (Operand("index", INTEGER),),
+    (_ARRAY, Attribute("items", "count"), Attribute("action", "choice", choices=("read", "write"))),
 )

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from ir.builder import Builder
 from ir.core import Attributes, Const, Value, constant
-from ir.dialects import general, vector
+from ir.dialects import cmp, general, vector
 from ir.dialects.classes import is_data
 from ir.passes import markers
-from ir.types import Array, Pointer, Type, Vector, item_of, member_of, members_of
+from ir.types import I64, Array, Pointer, Type, Vector, item_of, member_of, members_of
 
 Journal = Callable[["Cell"], None]
 """Is told of a cell that is about to change."""
@@ -57,15 +57,17 @@ class Place(Value):
         if index not in self._members:
             members = members_of(self.pointer.pointee)
             assert members
-            is_inside = 0 <= index < members[1]
-            self._members[index] = self._member(index) if is_inside else Outside(members[0], self.variable, index)
-            self._members[index].position = self, index
+            item, count = members
+            member = self._member(index) if 0 <= index < count else Outside(item, self.variable, index, count)
+            member.position = self, index
+            self._members[index] = member
         return self._members[index]
 
-    def after(self, distance: int) -> "Place":
+    def after(self, distance: int) -> "Place | None":
+        """None if only memory can tell."""
         if self.position:
             return self.position[0].member(self.position[1] + distance)
-        return Outside(self.pointer.pointee, self.variable, distance) if distance else self
+        return Outside(self.pointer.pointee, self.variable, distance, 1) if distance else self
 
     def _member(self, index: int) -> "Place":
         return Lane(self, index)
@@ -138,21 +140,55 @@ class Lane(Place):
         return self._whole.cells()
 
 
+class Chosen(Place):
+    """The member at an index that is known only at run time. Selects pick it from all of them."""
+
+    __slots__ = ("_index", "_options")
+
+    def __init__(self, whole: Place, count: int, index: Value) -> None:
+        super().__init__(member_of(whole.pointer.pointee), whole.variable)
+        self._options = [whole.member(number) for number in range(count)]
+        self._index = index
+
+    def after(self, distance: int) -> Place | None:
+        return None if distance else self
+
+    def read(self, b: Builder) -> Value:
+        _mark_overrun(b, self.variable, self._index, len(self._options), "read")
+        chosen = self._options[0].read(b)
+        for number, option in enumerate(self._options[1:], 1):
+            chosen = b.select(b(cmp.I_EQUAL, self._index, number), option.read(b), chosen)
+        return chosen
+
+    def write(self, b: Builder, value: Value, journal: Journal) -> None:
+        _mark_overrun(b, self.variable, self._index, len(self._options), "write")
+        for number, option in enumerate(self._options):
+            option.write(b, b.select(b(cmp.I_EQUAL, self._index, number), value, option.read(b)), journal)
+
+    def cells(self) -> list[Cell]:
+        return [cell for option in self._options for cell in option.cells()]
+
+
+def _mark_overrun(b: Builder, variable: int, index: Value, items: int, action: str) -> None:
+    b.do(markers.OVERRUN, index, array=variable, items=items, action=action)
+
+
 class Outside(Place):
     """Past either end. A kernel may hold such an access, as long as no unit runs it."""
 
-    __slots__ = ("_index",)
+    __slots__ = ("_index", "_items")
 
-    def __init__(self, pointee: Type, variable: int, index: int) -> None:
+    def __init__(self, pointee: Type, variable: int, index: int, items: int) -> None:
         super().__init__(pointee, variable)
         self._index = index
+        self._items = items
 
     def _member(self, index: int) -> Place:
-        return Outside(member_of(self.pointer.pointee), self.variable, self._index)
+        return Outside(member_of(self.pointer.pointee), self.variable, self._index, self._items)
 
     def read(self, b: Builder) -> Value:
-        b.do(markers.OVERRUN, array=self.variable, action="read", index=str(self._index))
+        _mark_overrun(b, self.variable, constant(I64, self._index), self._items, "read")
         return zero(b, self.pointer.pointee)
 
     def write(self, b: Builder, value: Value, journal: Journal) -> None:
-        b.do(markers.OVERRUN, array=self.variable, action="write", index=str(self._index))
+        _mark_overrun(b, self.variable, constant(I64, self._index), self._items, "write")

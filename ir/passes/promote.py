@@ -82,7 +82,13 @@ class Promoter(Rewriter):
 
     def _index(self, operands: Operands, _: Attributes) -> Sequence[Value] | None:
         base, index = operands
-        return (base.member(index.value),) if isinstance(base, Place) and isinstance(index, Const) else None
+        if not isinstance(base, Place):
+            return None
+        return (base.member(index.value),) if isinstance(index, Const) else self.member_at_run_time(base, index)
+
+    def member_at_run_time(self, whole: Place, index: Value) -> Sequence[Value] | None:
+        """None leaves the variable in memory."""
+        return None
 
     def _load(self, operands: Operands, _: Attributes) -> Sequence[Value] | None:
         return (operands[0].read(self),) if isinstance(operands[0], Place) else None

@@ -1,31 +1,34 @@
 """The first copy of a kernel: sugar is expanded, checked accesses get their guards, and variables become values."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
-from ir.core import Kernel, Op
+from ir.core import Kernel, Op, Value
 from ir.declare import OpDef
 from ir.dialects import memory
 from ir.options import Options
 from ir.passes.bounds import Guard, checked_spaces
 from ir.passes.dce import remove_dead_code
-from ir.passes.places import Place
+from ir.passes.places import Chosen, Place
 from ir.passes.rewriter import Expansion
 from ir.passes.unrolling import copies_of, loops_to_unroll
+from ir.types import lanes_of, members_of
 
 _MOST_ATTEMPTS = 8
 _SMALL_LOOP_OPS = 400
 _LARGE_LOOP_OPS = 16_384
+_MOST_CHOSEN_LANES = 8
+"""With more, the selects of each access would cost more than local memory does."""
 
 
-def simplify(kernel: Kernel, options: Options, sugar: Mapping[OpDef, Expansion], unrolls: bool) -> tuple[Kernel, bool]:
-    """Also says whether any loop was unrolled."""
-    if not (unrolls and options.optimize):
+def simplify(kernel: Kernel, options: Options, sugar: Mapping[OpDef, Expansion], for_ptx: bool) -> tuple[Kernel, bool]:
+    """For our own PTX it does more to keep arrays in registers. Also says whether it did any of that."""
+    if not (for_ptx and options.optimize):
         return _promoted(kernel, options, sugar, None)
-    simpler, unrolled = _promoted(kernel, options, sugar, loops_to_unroll(kernel))
+    simpler, did_more = _promoted(kernel, options, sugar, loops_to_unroll(kernel))
     # A bound or an index may have come through a variable.
     if late := loops_to_unroll(simpler):
         return _promoted(simpler, options, sugar, late)[0], True
-    return simpler, unrolled
+    return simpler, did_more
 
 
 def _promoted(
@@ -45,18 +48,25 @@ def _promoted(
         if not escaped:
             break
         in_memory |= escaped
-    return simpler, copier.has_unrolled
+    return simpler, copier.did_more
 
 
 class _Simplifier(Guard):
     worth_unrolling: Collection[Op] | None = None
-    """None leaves all unrolling to whoever compiles the result."""
-    has_unrolled = False
+    """None leaves all unrolling, and arrays with run-time indices, to whoever compiles the result."""
+    did_more = False
 
     def unrolls(self, loop: Op, trips: int) -> bool:
         if trips == 1 or self.worth_unrolling is None:
             return trips == 1
         most = _LARGE_LOOP_OPS if loop in self.worth_unrolling else _SMALL_LOOP_OPS
         fits = copies_of(loop.regions[0], most) >= trips
-        self.has_unrolled |= fits
+        self.did_more |= fits
         return fits
+
+    def member_at_run_time(self, whole: Place, index: Value) -> Sequence[Value] | None:
+        members = members_of(whole.pointer.pointee)
+        if self.worth_unrolling is None or not members or members[1] * lanes_of(members[0]) > _MOST_CHOSEN_LANES:
+            return None
+        self.did_more = True
+        return (Chosen(whole, members[1], index),)

@@ -79,7 +79,7 @@ def _store(w: Writer, op: Op) -> str:
 
 
 def _overrun(w: Writer, op: Op) -> None:
-    w.line(f"// Out of range: a {op.attrs['action']} at index {op.attrs['index']}")
+    w.line(f"// Out of range: a {op.attrs['action']} at index {w(op.operands[0])}")
 
 
 def _packing(ty: Type) -> Scalar | None:

@@ -8,6 +8,7 @@ from ir.cuda import ops as cuda
 from ir.cuda.machine import ops
 from ir.cuda.machine.algebra import parts, plus, sum_without_wrap, times
 from ir.cuda.machine.base import Machine
+from ir.cuda.machine.bits import lowest_bit
 from ir.cuda.machine.registers import (
     Address,
     address_type,
@@ -17,10 +18,12 @@ from ir.cuda.machine.registers import (
     null,
     register_types,
     registers_of,
+    size_in_memory,
 )
 from ir.declare import OpDef
 from ir.dialects import cmp, general, math, memory, vector
 from ir.numbers import wrap
+from ir.passes import markers
 from ir.passes.places import initial_items, zero
 from ir.passes.rewriter import Expansion
 from ir.types import (
@@ -54,7 +57,8 @@ def _address(value: Value) -> Address:
 def _variable(b: Machine, op: Op) -> Value:
     pointer, placement = op.result.pointer, b.layout.variables[op.origin]
     is_shared = pointer.space == "Shared"
-    alignment = b.layout.shared_alignment if is_shared else max(placement.alignment, WIDEST_ACCESS)
+    widest = min(lowest_bit(size_in_memory(pointer.pointee)), WIDEST_ACCESS)
+    alignment = b.layout.shared_alignment if is_shared else max(placement.alignment, widest)
     base = b(ops.VARIABLE, ty=address_type(pointer), declaration=op.origin, alignment=alignment)
     variable = Address(pointer, base, placement.offset)
     if pointer.space == "Local":
@@ -172,6 +176,11 @@ def _generic(b: Machine, op: Op) -> Value:
     return cuda.compute(b, f"cvta.{_SPACES[pointer.space]}.u64 $0, $1;", U64, b.cast(address, U64))
 
 
+def _overrun(b: Machine, op: Op) -> Sequence[Value] | None:
+    index = op.operands[0]
+    return () if b.bits.is_natural(index) and b.bits[index][0] < op.attrs["items"] else None
+
+
 def _instruction(b: Machine, op: Op) -> Sequence[Value] | None:
     """An address keeps its constant part, and any other constant needs a register."""
     if not any(isinstance(value, Address | Const) for value in op.operands):
@@ -193,4 +202,5 @@ EXPANSIONS: dict[OpDef, Expansion] = {
     cuda.ADDRESS_BITS: lambda b, op: b.cast(registers_of(b, op.operands[0])[0], U32),
     cuda.GENERIC_ADDRESS: _generic,
     cuda.INSTRUCTION: _instruction,
+    markers.OVERRUN: _overrun,
 }

@@ -91,6 +91,10 @@ def register_types(ty: Type) -> tuple[Type, ...]:
     return register_types(members[0]) * members[1] if members else (ty,)
 
 
+def size_in_memory(ty: Type) -> int:
+    return (register_type(ty) if isinstance(ty, Matrix) else ty).size
+
+
 def registers_of(b: Machine, value: Value) -> Sequence[Value]:
     if isinstance(value, Words):
         return value.words

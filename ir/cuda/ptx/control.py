@@ -97,7 +97,9 @@ def _started_as(w: Writer, values: Sequence[Value], starts: Sequence[Value]) -> 
     return [w.registers[value] for value in values]
 
 
-def _offer_to_loops(w: Writer, results: Sequence[Register], yielded: Sequence[Value], defaults: Sequence[Value]) -> None:
+def _offer_to_loops(
+    w: Writer, results: Sequence[Register], yielded: Sequence[Value], defaults: Sequence[Value]
+) -> None:
     """A loop that may be skipped can keep its state in the results, which already hold its first values."""
     for result, value, default in zip(results, yielded, defaults, strict=True):
         if (loop := value.op) and loop.definition in branch.LOOPS and value not in w.registers:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from ir.core import Const, Op
 from ir.cuda.machine import ops
-from ir.cuda.machine.registers import register_types
+from ir.cuda.machine.registers import size_in_memory
 from ir.cuda.ptx.table import Overrun
-from ir.cuda.ptx.writer import LONGS, WORDS, Print, Writer
+from ir.cuda.ptx.writer import LONGS, Print, Writer
 from ir.declare import OpDef
 from ir.numbers import to_bits
 from ir.passes import markers
 from ir.passes.places import initial_items
-from ir.types import HALVES, U32, Kind, Matrix, Scalar, Type, member_of, members_of
+from ir.types import HALVES, U32, Kind, Scalar, Type, member_of
 
 SHARED_SYMBOL = "ck_shared"
 
@@ -55,8 +55,7 @@ def _variable(w: Writer, op: Op) -> None:
         w.before_entry[symbol] = f".extern .shared .align {alignment} .b8 {symbol}[];"
     elif space == "Local":
         symbol = f"ck_local_{number}"
-        size = sum(register.size for register in register_types(ty)) if isinstance(ty, Matrix) else ty.size
-        w.locals[symbol] = f".local .align {alignment} .b8 {symbol}[{size or 1}];"
+        w.locals[symbol] = f".local .align {alignment} .b8 {symbol}[{size_in_memory(ty) or 1}];"
     else:
         symbol = f"ck_constant_{number}"
         items = initial_items(declaration.attrs) or []
@@ -91,11 +90,11 @@ def _undefined(w: Writer, op: Op) -> None:
 
 
 def _overrun(w: Writer, op: Op) -> None:
-    variable = w.kernel.sources[op.attrs["array"]][0].result
-    members = members_of(variable.pointer.pointee)
-    overrun = Overrun(variable.name or "", members[1] if members else 1, int(op.attrs["index"]), op.attrs["action"])
-    w.notes.overruns[len(w.lines)] = overrun
-    w.line(f"\tmov.b32 %s, 0; // Out of range: a {overrun.action} at index {overrun.index}", w.fresh(WORDS))
+    """Nothing uses the move's result, so the assembler drops it."""
+    (index,), variable = op.operands, w.kernel.sources[op.attrs["array"]][0].result
+    source, ty = w.source(index), w.mnemonic("{type}", index.type)
+    w.notes.overruns[len(w.lines)] = Overrun(variable.name or "", op.attrs["items"], op.attrs["action"])
+    w.line(f"\tmov.{ty} %s, %s; // The index of a {op.attrs['action']}", w.fresh(source.family), source)
 
 
 TABLE: dict[OpDef, Print] = {

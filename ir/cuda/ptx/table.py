@@ -9,11 +9,10 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Overrun:
-    """An access at a constant index outside a local array that lives in registers."""
+    """An access to a local array that lives in registers, at an index that may be out of range."""
 
     array: str
     items: int
-    index: int
     action: Literal["read", "write"]
 
 
@@ -28,4 +27,4 @@ class LineTable:
     undefined: dict[int, int] = field(default_factory=dict)
     """For a line whose result stands for what was never written, the op that declares that array."""
     overruns: dict[int, Overrun] = field(default_factory=dict)
-    """Each such line does nothing."""
+    """Each such line moves the index to a register that nothing reads."""

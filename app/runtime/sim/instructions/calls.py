@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from app.runtime.results import Finding
-from app.runtime.sim.decoding import Decoder, Step
+from app.runtime.sim.decoding import INTEGERS, Decoder, Step
 from app.runtime.sim.findings import FaultError, who
 from app.runtime.sim.layout import round_up
 from app.runtime.sim.memory import Request
@@ -15,7 +15,7 @@ from app.runtime.sim.ptx.notes import OVERRUN
 from app.runtime.sim.ptx.syntax import UnsupportedError
 from app.runtime.sim.registers import Group
 from app.runtime.sim.shadow import Use
-from app.runtime.sim.threads import Array
+from app.runtime.sim.threads import Array, spread
 from ir.diagnostics import quote
 
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
@@ -118,12 +118,18 @@ def _overrun(ins: Decoder) -> Step:
     overrun, line = ins.overrun, ins.line
     if overrun is None:
         raise UnsupportedError("this instruction")
+    read = ins.source(ins.expect(2)[1], ins.choice(*INTEGERS))
 
     def step(group: Group) -> None:
-        access = group.batch.threads.access(overrun.action, group.lanes[0], line)
-        message = f"The {access.action} of `{overrun.array}`[{overrun.index}] by {who(access)} is out of bounds: "
-        message += f"it has {overrun.items} item{'s' * (overrun.items != 1)}. Guard the index."
-        raise FaultError(Finding("out-of-bounds", message, (access,), overrun.array, overrun.index, len(group.lanes)))
+        indices = spread(read(group), len(group.lanes))
+        if len(outside := np.flatnonzero((indices < 0) | (indices >= overrun.items))):
+            access, index = (
+                group.batch.threads.access(overrun.action, group.lanes[outside[0]], line),
+                indices[outside[0]],
+            )
+            message = f"The {access.action} of `{overrun.array}`[{index}] by {who(access)} is out of bounds: "
+            message += f"it has {overrun.items} item{'s' * (overrun.items != 1)}. Guard the index."
+            raise FaultError(Finding("out-of-bounds", message, (access,), overrun.array, int(index), len(outside)))
 
     return step
 

@@ -7,7 +7,7 @@ from ir.cuda.abi import shared_symbol
 from ir.cuda.ptx.table import LineTable
 
 OVERRUN = "ck_overrun"
-"""The mnemonic of a statement that stands for an access outside an array in registers."""
+"""The mnemonic of a statement that stands for an access to an array in registers."""
 
 
 def site_of(op: int | None) -> int:
@@ -30,7 +30,7 @@ def _noted(statement: Statement, module: Module, table: LineTable) -> Statement:
     if line in table.elements:
         return statement._replace(element_sites=tuple(map(site_of, table.elements[line])))
     if line in table.overruns:
-        return statement._replace(mnemonic=OVERRUN, overrun=table.overruns[line])
+        return statement._replace(mnemonic=statement.mnemonic.replace("mov", OVERRUN), overrun=table.overruns[line])
     if line in table.arrays:
         target, symbol = statement.operands
         block = module.scope.variables.get(str(symbol))
