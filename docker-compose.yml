@@ -41,7 +41,7 @@ services:
       context: .
       args:
         EXTRAS: "[gpu]"
-    command: [worker]
+    command: [worker, --gpu, required]
     deploy:
       resources:
         reservations:

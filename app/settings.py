@@ -41,6 +41,8 @@ class Settings(BaseModel):
     """The memory that one child process may hold."""
     inline_asm: bool = True
     """Whether kernels may hold inline assembly."""
+    gpu: Literal["auto", "required", "off"] = "auto"
+    """Whether to take GPU runs. With `required`, a process that cannot use a GPU says why and exits."""
     lease_seconds: float = Field(10, ge=1)
     """How long after a worker dies its jobs go to another."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"

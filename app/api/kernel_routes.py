@@ -33,8 +33,8 @@ async def compile_kernel(request: Request) -> Response:
 @router.post("/run", response_model=RunAnswer, responses=documented(404, *_REFUSALS), openapi_extra=takes(RunRequest))
 async def run_kernel(request: Request) -> Response:
     """Compile a kernel and run it, on a GPU or on the simulator. **A run with the status `ok` can have findings.**"""
-    body = await body_of(request)
-    return Response(await unless_abandoned(request, server_of(request).run(body)), media_type=JSON)
+    body, client = await body_of(request), getattr(request.state, "client", "")
+    return Response(await unless_abandoned(request, server_of(request).run(body, client)), media_type=JSON)
 
 
 @router.post(

@@ -4,8 +4,6 @@ import gc
 import traceback
 from contextlib import nullcontext
 
-import msgspec
-
 from app.child import running, sandbox
 from app.child.compiling import Builder
 from app.child.parent import Parent
@@ -59,8 +57,6 @@ def _outcome(builder: Builder, job: Job) -> Outcome:
                 return builder.render(job)
             case "disassemble":
                 return Done(sass.disassemble(job.body).encode())
-            case "find-gpu":
-                return Done(msgspec.json.encode(gpu.find()))
     except ProblemError as refusal:
         return refusal.problem
     except gpu.GpuError as fault:

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 from app.child.compiling import Builder
+from app.child.devices import CONTEXTS, choose_gpu
 from app.child.reading import read_request, refusals_under
 from app.child.sources import Source, source_of
 from app.jobs.messages import Done, Job, Limits, NeedsGpu, Running
 from app.models.answers import BufferAfter, PlacedAccess, PlacedFinding, RunAnswer
 from app.models.requests import Device, RunRequest
-from app.problems import refuse
-from app.runtime import gpu
 from app.runtime.blame import blame
 from app.runtime.packing import LaunchError, PackedLaunch, pack, unpack
 from app.runtime.results import Access, Finding, RunResult
@@ -17,27 +16,24 @@ from app.runtime.sim import Budget, simulate
 from app.store.records import Artifact
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS, Target
 
-HOW_TO_ADD_A_GPU = (
-    "Install the `gpu` extra on a machine with a CUDA 13 driver, and start `cubekiln serve` there, or "
-    '`cubekiln worker` with this server\'s Redis. `"device": "simulator"` needs no GPU.'
-)
-
 
 def run(builder: Builder, job: Job) -> Done | NeedsGpu:
     request = read_request(job.body, RunRequest)
     with source_of(builder, job, request) as source:
-        wanted = request.target or source.target
-        if job.gpu is None and (chosen := _choose_gpu(request.device, wanted, job.gpus)):
-            return NeedsGpu(chosen)
-        target = TARGETS[wanted or job.gpu or DEFAULT_TARGET]
-        return Done(_run(builder, request, source, "gpu" if job.gpu else "simulator", target).to_json())
+        if job.gpu is None and (chosen := choose_gpu(request, source, job.gpus)):
+            return chosen
+        target = TARGETS[request.target or source.target or job.gpu or DEFAULT_TARGET]
+        return Done(_run(builder, job, request, source, target).to_json())
 
 
-def _run(builder: Builder, request: RunRequest, source: Source, device: Device, target: Target) -> RunAnswer:
+def _run(builder: Builder, job: Job, request: RunRequest, source: Source, target: Target) -> RunAnswer:
+    device: Device = "gpu" if job.gpu else "simulator"
     options = request.options.for_compiler() if request.options else source.options
     if device == "simulator" and options.backend == "nvrtc":
         options = replace(options, line_info=True)
     artifact, cache = source.build(target, options)
+    if job.compiled:
+        cache = "miss"
     with refusals_under("/kernel"), refusals_under("/launch", LaunchError):
         try:
             packed = pack(artifact.manifest, request.launch, builder.limits.buffer_bytes)
@@ -48,7 +44,7 @@ def _run(builder: Builder, request: RunRequest, source: Source, device: Device, 
             cache = "hit" if cache == second == "hit" else "miss"
             packed = pack(artifact.manifest, request.launch, builder.limits.buffer_bytes)
         builder.parent.send(Running(device, target.name, artifact.key, cache))
-        result = _launch(device, artifact, packed, builder.limits)
+        result = _launch(job, request, artifact, packed, builder.limits)
     buffers = unpack(artifact.manifest, request.launch, result.buffers) if result.buffers else []
     return RunAnswer(
         device=device,
@@ -63,26 +59,15 @@ def _run(builder: Builder, request: RunRequest, source: Source, device: Device, 
         stdout=result.stdout,
         truncated=result.truncated,
         kernel_ms=result.kernel_ms,
+        timing=result.timing,
         diagnostics=source.warnings,
     )
 
 
-def _choose_gpu(device: str, target: str | None, available: tuple[str, ...]) -> str | None:
-    """The newest architecture that fits, or None for the simulator."""
-    fitting = [name for name in available if target is None or gpu.runs(TARGETS[name], TARGETS[target])]
-    if fitting and device != "simulator":
-        return max(fitting, key=lambda name: TARGETS[name].sm)
-    if device != "gpu":
-        return None
-    if available:
-        message = f"No worker's GPU runs {target}. Set `target` to one of: {', '.join(available)}."
-        raise refuse(503, "no-gpu", message, "/target")
-    raise refuse(503, "no-gpu", f"No worker has a GPU. {HOW_TO_ADD_A_GPU}", "/device")
-
-
-def _launch(device: Device, artifact: Artifact, packed: PackedLaunch, limits: Limits) -> RunResult:
-    if device == "gpu":
-        return gpu.run(artifact.outputs["cubin"], artifact.manifest, packed, limits.run_seconds)
+def _launch(job: Job, request: RunRequest, artifact: Artifact, packed: PackedLaunch, limits: Limits) -> RunResult:
+    if job.gpu:
+        cubin = artifact.outputs["cubin"]
+        return CONTEXTS.of(job.client).run(cubin, artifact.manifest, packed, limits.run_seconds, request.repeat)
     budget = Budget(steps=limits.run_steps, seconds=limits.run_seconds, memory_bytes=limits.memory_bytes // 2)
     return simulate(artifact.outputs["ptx"].decode(), artifact.manifest, packed, budget, artifact.table)
 

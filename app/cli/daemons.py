@@ -11,6 +11,7 @@ import structlog
 from prometheus_client import start_http_server
 
 from app.cli.flags import flags_of, from_flags
+from app.runtime.gpu import GpuError
 from app.settings import ServeSettings, WorkerSettings
 from app.telemetry import Metrics, configure_logging
 
@@ -44,7 +45,10 @@ def worker_command(**flags: Any) -> None:
     metrics = Metrics()
     if settings.metrics_port:
         start_http_server(settings.metrics_port, settings.metrics_host, metrics.registry)
-    asyncio.run(_work(settings, metrics))
+    try:
+        asyncio.run(_work(settings, metrics))
+    except GpuError:  # The log has the cause.
+        raise SystemExit(3) from None
 
 
 async def _work(settings: WorkerSettings, metrics: Metrics) -> None:

@@ -1,9 +1,7 @@
 """Takes one job through a child process, and says what became of it if the child was lost."""
 
-import asyncio
 import time
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import structlog
 
@@ -33,20 +31,21 @@ class Executor:
     pool: Pool
     cache: Cache
     metrics: Metrics
-    _gpu_in_use: asyncio.Lock = field(default_factory=asyncio.Lock)
+    gpu_pool: Pool | None = None
+    """One child, which keeps the CUDA contexts, so that GPU runs take turns and hold none of the others."""
 
     async def execute(self, job: Job, priority: Priority = Priority.INTERACTIVE) -> Outcome:
-        async with self._gpu_in_use if job.gpu else nullcontext():
-            for _ in range(MAX_ATTEMPTS):
-                if outcome := await self._attempt(job, priority):
-                    return outcome
+        for _ in range(MAX_ATTEMPTS):
+            if outcome := await self._attempt(job, priority):
+                return outcome
         return gave_up()
 
     async def _attempt(self, job: Job, priority: Priority) -> Outcome | None:
         """None after a crash, which need not be this job's doing."""
         begun: list[Running] = []
+        pool = self.gpu_pool if job.gpu and self.gpu_pool else self.pool
         try:
-            async with self.pool.borrow(priority) as child:
+            async with pool.borrow(priority) as child:
                 with self.metrics.job_seconds.labels(job.kind).time():
                     return await self._converse(child, job, begun)
         except ChildError as fault:

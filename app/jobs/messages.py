@@ -8,7 +8,7 @@ from app.models.requests import Device
 from app.problems import Problem
 from app.store.records import CacheResult, Output, Receipt
 
-Kind = Literal["verify", "compile", "run", "render", "disassemble", "find-gpu"]
+Kind = Literal["verify", "compile", "run", "render", "disassemble"]
 
 
 class Message(msgspec.Struct, frozen=True, tag=True):
@@ -38,6 +38,10 @@ class Job(Message, frozen=True):
     request_id: str = ""
     outputs: tuple[Output, ...] = ()
     """The text to render, or those that a compile is to make besides its request's."""
+    client: str = ""
+    """A digest of the request's token. Only runs of one client share a CUDA context."""
+    compiled: bool = False
+    """Whether the choice of its GPU has already made machine code for this request."""
 
 
 class Lookup(Message, frozen=True):
@@ -85,6 +89,7 @@ class Built(Message, frozen=True):
 
 class NeedsGpu(Message, frozen=True):
     gpu: str
+    compiled: bool = False
 
 
 Outcome = Done | Built | NeedsGpu | Problem

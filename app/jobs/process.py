@@ -18,7 +18,7 @@ START_SECONDS = 120
 WATCH_SECONDS = 0.05
 
 _ENVIRONMENT = (
-    ("OPENBLAS_NUM_THREADS", "1"),  # No threads, so that a GPU run can fork.
+    ("OPENBLAS_NUM_THREADS", "1"),  # A child has one core.
     ("MALLOC_TRIM_THRESHOLD_", str(256 << 20)),  # With the next, this spares NVRTC and NumPy many page faults.
     ("MALLOC_MMAP_THRESHOLD_", str(32 << 20)),
     ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1"),  # Transparent huge pages for the heap.

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from app.models.requests import Device
 from app.runtime.gpu import Gpu
 from app.runtime.launch import TensorMap
-from app.runtime.results import FindingKind, Status
+from app.runtime.results import FindingKind, Status, Timing
 from app.store import batches
 from app.store.records import CacheResult, Output
 from app.toolchain.identity import Versions
@@ -123,7 +123,9 @@ class RunAnswer(Answer):
     truncated: bool = False
     """Findings or `stdout` were cut."""
     kernel_ms: Omittable[float] = None
-    """The kernel's own time on a GPU."""
+    """The kernel's own time on a GPU. With `repeat`, the median."""
+    timing: Omittable[Timing] = None
+    """The launches that `repeat` asked for, or as many as the time limit allowed."""
     diagnostics: list[Diagnostic] = []
     """Warnings."""
 

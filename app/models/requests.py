@@ -12,6 +12,7 @@ from ir.diagnostics import quote
 from ir.options import Backend, Options
 
 MAX_BATCH_ITEMS = 10_000
+MAX_REPEAT = 10_000
 
 Device = Literal["gpu", "simulator"]
 
@@ -68,6 +69,8 @@ class RunRequest(Model):
     target: TargetName | None = None
     """The default is the GPU's own, or `sm_90` on the simulator."""
     options: CompileOptions | None = None
+    repeat: int = Field(0, ge=0, le=MAX_REPEAT, strict=True)
+    """On a GPU, time this many more launches after the first, each from the same buffers. See `timing`."""
 
 
 class BatchEntry(CompileRequest):

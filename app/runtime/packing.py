@@ -11,6 +11,7 @@ from app.runtime.allocations import Allocation
 from app.runtime.launch import Buffer, Launch
 from app.runtime.tensor_maps import TensorMapLayout
 from ir.cuda.manifest import Binding, Manifest
+from ir.cuda.targets import TARGETS
 from ir.diagnostics import Invalid, KernelError, Place, Report, quote, suggest
 
 MAX_CUBE_COUNT = (2**31 - 1, 65_535, 65_535)
@@ -149,7 +150,7 @@ class _Packer:
         if binding.kind != "tensor_map":
             message = f"{quote(binding.name)} is a {binding.kind}. Remove `tensor_map` from its entry."
             raise Invalid("launch-buffer", message, "tensor_map")
-        broken = tensor_maps.broken_rules(given.tensor_map)
+        broken = tensor_maps.broken_rules(given.tensor_map, TARGETS[self.manifest.target])
         for fault in broken:
             self.report.error(fault, Place("").at("buffers", position, "tensor_map"))
         if not broken:

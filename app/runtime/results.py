@@ -37,6 +37,18 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
+class Timing:
+    """Repeated launches on a GPU, after a warm-up."""
+
+    launches: int
+    median_ms: float
+    spread_ms: float
+    """From the lower quartile to the upper."""
+    min_ms: float
+    max_ms: float
+
+
+@dataclass(frozen=True, slots=True)
 class RunResult:
     status: Status
     buffers: tuple[bytes, ...]
@@ -52,3 +64,4 @@ class RunResult:
     """The kernel's time on a GPU."""
     instructions: int = 0
     """One for each that a plane executed on the simulator, if its budget asked for the count."""
+    timing: Timing | None = None

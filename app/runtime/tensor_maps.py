@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 from app.runtime.launch import Im2col, Interleave, OobFill, Prefetch, Swizzle, TensorMap
 from app.runtime.values import value_bits
+from ir.cuda.targets import Target
 from ir.diagnostics import Invalid, quote, suggest
 
 DATA_TYPES = MappingProxyType(
@@ -26,6 +27,8 @@ DATA_TYPES = MappingProxyType(
     }
 )
 _CORNER_BITS = MappingProxyType({3: 16, 4: 8, 5: 5})
+_BLACKWELL_SM = 100
+_BLACKWELL_SWIZZLES = ("b128_atom_32b", "b128_atom_32b_flip_8b", "b128_atom_64b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,13 @@ class TensorMapLayout:
     upper_corner: tuple[int, ...] = ()
     channels_per_pixel: int = 0
     pixels_per_column: int = 0
+
+    @property
+    def span_bytes(self) -> int:
+        """From the tensor's first byte to its last."""
+        row, *outer = self.shape
+        last_row = sum((size - 1) * stride for size, stride in zip(outer, self.byte_strides, strict=True))
+        return last_row + row * self.element_bits // 8
 
 
 def contiguous_strides(shape: Sequence[int]) -> list[int]:
@@ -94,9 +104,11 @@ def layout_of(tensor_map: TensorMap) -> TensorMapLayout:
     )
 
 
-def broken_rules(tensor_map: TensorMap) -> list[Invalid]:
+def broken_rules(tensor_map: TensorMap, target: Target) -> list[Invalid]:
     """The rules on values are checked only once the map's form is right."""
-    return list(_form_rules(tensor_map)) or [*_tensor_rules(tensor_map), *_box_rules(tensor_map)]
+    if misshapen := list(_form_rules(tensor_map)):
+        return misshapen
+    return [*_chip_rules(tensor_map, target), *_tensor_rules(tensor_map), *_box_rules(tensor_map)]
 
 
 def _rule(message: str, *steps: str | int) -> Invalid:
@@ -120,6 +132,17 @@ def _form_rules(tensor_map: TensorMap) -> Iterator[Invalid]:
     for field in ("pixel_box_lower_corner", "pixel_box_upper_corner"):
         if im2col and len(getattr(im2col, field)) != rank - 2:
             yield _rule(f"`{field}` must have {rank - 2} entries: one for each spatial dimension.", "im2col", field)
+
+
+def _chip_rules(tensor_map: TensorMap, target: Target) -> Iterator[Invalid]:
+    """A 4- or 6-bit value in a byte of its own is copied as a byte, which every chip with TMA can do."""
+    if target.sm >= _BLACKWELL_SM:
+        return
+    needs = f"needs sm_{_BLACKWELL_SM} or later, and the target is {target.name}. Raise `target`"
+    if tensor_map.type == "e2m1x2":
+        yield _rule(f"A map of packed 4-bit values {needs}, or copy the pairs as `u8`.", "type")
+    if tensor_map.swizzle in _BLACKWELL_SWIZZLES:
+        yield _rule(f"The swizzle `{tensor_map.swizzle}` {needs}, or use `b128`.", "swizzle")
 
 
 def _within(entries: Sequence[int], low: int, high: int, *steps: str) -> Iterator[Invalid]:

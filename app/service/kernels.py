@@ -103,11 +103,13 @@ class Kernels:
         outputs = {name: await self._output(artifact, name) for name in built.receipt.outputs}
         return Compilation(artifact, built.cache, built.receipt.warnings, outputs)
 
-    async def run(self, body: bytes, gpus: Iterable[str]) -> bytes:
+    async def run(self, body: bytes, gpus: Iterable[str], client: str = "") -> bytes:
         """Only a child can read which device the body asks for, so a GPU run takes a second job."""
         outcome = await self.submit(uuid4().hex, self._job("run", body, gpus=tuple(gpus)))
         if isinstance(outcome, NeedsGpu):
-            outcome = await self.submit(uuid4().hex, self._job("run", body, gpu=outcome.gpu))
+            owner = digest("client", client.encode())
+            job = self._job("run", body, gpu=outcome.gpu, client=owner, compiled=outcome.compiled)
+            outcome = await self.submit(uuid4().hex, job)
         return _expect(Done, outcome).answer
 
     async def artifact(self, key: str) -> Artifact:

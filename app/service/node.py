@@ -8,18 +8,16 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-import msgspec
 import structlog
 
 from app.jobs.background import repeating
 from app.jobs.delivery import BATCH, INTERACTIVE, Handler
 from app.jobs.executor import Executor
 from app.jobs.fleet import BEAT_SECONDS, Fleet, Member
-from app.jobs.messages import Done, Job, Limits
+from app.jobs.messages import Limits
 from app.jobs.pool import Pool
 from app.jobs.queue import JobQueue
-from app.problems import Problem
-from app.runtime.gpu import Gpu
+from app.runtime.gpu import Gpu, GpuError, find
 from app.service.batch_runner import FEED_SECONDS, RESERVE_ITEMS, BatchRunner, LocalItems, SharedItems
 from app.settings import MB, Settings
 from app.store import redis_client
@@ -82,10 +80,11 @@ async def open_node(settings: Settings, metrics: Metrics, look_for_gpu: bool = T
             batches = stack.enter_context(closing(SqliteBatches(settings.cache_dir)))
         cache = Cache(settings.memory_cache_mb * MB, lasting, metrics)
         stack.push_async_callback(cache.flush)
+        finding = asyncio.create_task(_find_gpu(settings)) if look_for_gpu and settings.workers else None
         pool = await stack.enter_async_context(Pool(settings.workers, _limits(settings)))
-        executor = Executor(pool, cache, metrics)
-        gpu = await _find_gpu(executor) if look_for_gpu and pool.size else None
-        yield Node(settings, versions, executor, batches, gpu, cluster)
+        gpu = await finding if finding else None
+        gpu_pool = await stack.enter_async_context(Pool(1, pool.limits)) if gpu else None
+        yield Node(settings, versions, Executor(pool, cache, metrics, gpu_pool), batches, gpu, cluster)
 
 
 @asynccontextmanager
@@ -122,11 +121,14 @@ def _limits(settings: Settings) -> Limits:
     )
 
 
-async def _find_gpu(executor: Executor) -> Gpu | None:
-    if find_spec("cupy"):
-        match await executor.execute(Job("find-gpu", b"")):
-            case Done(answer):
-                return msgspec.json.decode(answer, type=Gpu)
-            case Problem(diagnostics=[reason, *_]):
-                log.warning("CuPy is installed, but there is no GPU to run on", cause=reason.message)
-    return None
+async def _find_gpu(settings: Settings) -> Gpu | None:
+    if settings.gpu == "off" or (settings.gpu == "auto" and not find_spec("cupy")):
+        return None
+    try:
+        return await asyncio.to_thread(find)
+    except GpuError as fault:
+        if settings.gpu == "required":
+            log.error("--gpu is required, but there is no GPU to run on", cause=str(fault))
+            raise
+        log.warning("CuPy is installed, but there is no GPU to run on", cause=str(fault))
+        return None

@@ -38,9 +38,9 @@ class Server:
         batches = Batches(node.batches, settings, fingerprint, dispatcher.can_take_work)
         return cls(settings, node.versions, dispatcher, kernels, batches)
 
-    async def run(self, body: bytes) -> bytes:
+    async def run(self, body: bytes, client: str = "") -> bytes:
         await self.dispatcher.can_take_work()  # A worker that has only just started may have a GPU.
-        return await self.kernels.run(body, dict.fromkeys(gpu.target for gpu in self.dispatcher.gpus))
+        return await self.kernels.run(body, dict.fromkeys(gpu.target for gpu in self.dispatcher.gpus), client)
 
     async def capabilities(self) -> Capabilities:
         from ir import compiler  # Late: only children need it to serve, and it is slow to import.

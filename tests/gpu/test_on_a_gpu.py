@@ -1,4 +1,10 @@
-"""Runs on real hardware. The expected values are worked out by hand or with NumPy."""
+"""Runs on real hardware. The expected values are worked out by hand or with NumPy.
+
+It needs only CuPy, NumPy and pytest: `python -m pytest --noconftest -o addopts= tests/gpu/test_on_a_gpu.py`.
+"""
+
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,22 +12,30 @@ import pytest
 from app.runtime import gpu
 from app.runtime.launch import Buffer, Launch
 from app.runtime.packing import pack
-from app.toolchain.nvrtc import compile_cuda
 from ir.cuda.manifest import Binding, Manifest, Parameter
 from ir.cuda.targets import TARGETS
-from ir.options import Options
-from tests.service.kernels import example, launch_of, scale
 
 
 @pytest.fixture(scope="module")
-def device():
+def context():
+    with closing(gpu.Context()) as shared:
+        yield shared
+
+
+@pytest.fixture(scope="module")
+def device(context):
     try:
-        return gpu.find()
+        return context.open()
     except gpu.GpuError as reason:
         pytest.skip(f"no GPU: {reason}")
 
 
-def run_cuda(device, body, words, cubes=1, shared_bytes=0, cluster=1, seconds=30):
+@pytest.fixture
+def run_cuda(context, device):
+    return partial(run_in, context, device)
+
+
+def run_in(context, device, body, words, cubes=1, shared_bytes=0, cluster=1, seconds=30, repeat=0):
     """Run one unit of CUDA in each cube, on the u32 buffer `x`."""
     attribute = f"__cluster_dims__({cluster}, 1, 1)" if cluster > 1 else ""
     source = f'extern "C" __global__ void {attribute} k(volatile unsigned* x) {{ {body} }}'
@@ -30,7 +44,15 @@ def run_cuda(device, body, words, cubes=1, shared_bytes=0, cluster=1, seconds=30
         *((Parameter("pointer", 0),), (Binding("x", "buffer", "u32", 1, 4, True, 0),), (), 4, shared_bytes, (), False),
     )
     packed = pack(manifest, Launch((cubes, 1, 1), [Buffer(values=words)]))
-    return gpu.run(compile_cuda(source, TARGETS[device.target], Options()).cubin, manifest, packed, seconds)
+    return context.run(cubin_of(source, device.target), manifest, packed, seconds, repeat)
+
+
+def cubin_of(source, target):
+    from cupy.cuda import nvrtc
+
+    program = nvrtc.createProgram(source, "k.cu", (), ())
+    nvrtc.compileProgram(program, [f"-arch={target}"])
+    return nvrtc.getCUBIN(program) + b"\0"  # CuPy drops the last byte, as if it ended a string.
 
 
 def words_of(result):
@@ -38,52 +60,49 @@ def words_of(result):
     return np.frombuffer(result.buffers[0], "<u4").tolist()
 
 
-def test_a_run_over_http(device, server):
-    launch = {"cube_count": [1, 1, 1], "buffers": [{"values": [1, 2, 3]}], "scalars": {"factor": 2.5}}
-    answer = server.ok("run", kernel=scale(), launch=launch)
-    assert (answer["device"], answer["target"]) == ("gpu", device.target)
-    assert answer["buffers"] == [{"values": [2.5, 5, 7.5]}]
-    assert answer["kernel_ms"] > 0
-
-
-def test_a_tensor_map_gives_what_the_simulator_gives(device, server):
-    if TARGETS[device.target].sm < 90:
-        pytest.skip("no GPU with TMA")
-    request = {"kernel": example("tma_load"), "launch": launch_of("tma_load")}
-    assert (
-        server.ok("run", device="gpu", **request)["buffers"]
-        == server.ok("run", device="simulator", **request)["buffers"]
-    )
-
-
-def test_clusters(device):
+def test_clusters(device, run_cuda):
     if TARGETS[device.target].sm < 90:
         pytest.skip("no GPU with clusters")
-    result = run_cuda(device, "x[blockIdx.x] = __clusterRelativeBlockRank();", [9] * 4, cubes=4, cluster=2)
+    result = run_cuda("x[blockIdx.x] = __clusterRelativeBlockRank();", [9] * 4, cubes=4, cluster=2)
     assert words_of(result) == [0, 1, 0, 1]
 
 
-def test_shared_memory_past_48_kib(device):
+def test_shared_memory_past_48_kib(run_cuda):
     body = "extern __shared__ unsigned s[]; volatile unsigned* far = s + 16000; *far = x[0]; x[1] = *far;"
-    assert words_of(run_cuda(device, body, [7, 0], shared_bytes=65_536)) == [7, 7]
+    assert words_of(run_cuda(body, [7, 0], shared_bytes=65_536)) == [7, 7]
 
 
-def test_printf_is_captured(device):
-    assert run_cuda(device, r'printf("x is %u\n", x[0]);', [7]).stdout == "x is 7\n"
+def test_printf_is_captured(run_cuda):
+    for x in 7, 8:
+        assert run_cuda(r'printf("x is %u\n", x[0]);', [x], repeat=2).stdout == f"x is {x}\n"
 
 
-def test_no_cubes_run_nothing(device):
-    assert words_of(run_cuda(device, "x[0] = 1;", [0], cubes=0)) == [0]
+def test_no_cubes_run_nothing(run_cuda):
+    assert words_of(run_cuda("x[0] = 1;", [0], cubes=0)) == [0]
 
 
 @pytest.mark.parametrize(
     ("body", "status"), [("x[1ull << 40] = 1;", "fault"), ("__trap();", "fault"), ("while (!x[0]);", "inconclusive")]
 )
-def test_a_bad_kernel_costs_only_its_own_run(device, body, status):
-    assert run_cuda(device, body, [0], seconds=1).status == status
-    assert words_of(run_cuda(device, "x[0] = 5;", [0])) == [5]
+def test_a_bad_kernel_costs_only_its_own_run(run_cuda, body, status):
+    assert run_cuda(body, [0], seconds=1).status == status
+    assert words_of(run_cuda("x[0] = 5;", [0])) == [5]
 
 
-def test_a_run_does_not_see_an_earlier_runs_memory(device):
-    assert words_of(run_cuda(device, "", [0xC0FFEE] * 64)) == [0xC0FFEE] * 64
-    assert words_of(run_cuda(device, "x[0] = x[63];", [1])) != [0xC0FFEE]  # Inside the smallest allocation.
+def test_a_run_does_not_see_an_earlier_runs_memory(run_cuda):
+    assert words_of(run_cuda("", [0xC0FFEE] * 64)) == [0xC0FFEE] * 64
+    assert words_of(run_cuda("x[0] = x[63];", [1])) != [0xC0FFEE]  # Inside the smallest allocation.
+
+
+def test_launches_share_a_context(context, run_cuda):
+    context.open()
+    before = context.times_opened
+    for number in range(20):
+        assert words_of(run_cuda("x[0] += 1;", [number])) == [number + 1]
+    assert context.times_opened == before
+
+
+def test_each_repeat_starts_from_the_launchs_buffers(run_cuda):
+    result = run_cuda("if (x[0]) __trap(); x[0] = 1;", [0], repeat=50)
+    assert (words_of(result), result.timing.launches) == ([1], 50)
+    assert 0 < result.timing.min_ms <= result.kernel_ms <= result.timing.max_ms

@@ -1,18 +1,22 @@
-"""Our side of the calls to CuPy. The mock's device memory is host memory, and its kernel is a Python function."""
+"""Our side of the calls to CuPy, and the life of a context."""
 
-import ctypes
+import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
-from types import SimpleNamespace
-from unittest.mock import MagicMock
 
 import numpy as np
+import psutil
 import pytest
 
 from app.runtime import gpu
+from app.runtime.gpu import cases
+from app.runtime.gpu.contexts import MAX_CONTEXTS
 from app.runtime.launch import Buffer, Launch
 from app.runtime.packing import LaunchError, pack
+from app.runtime.results import Timing
 from ir.cuda.manifest import Binding, Manifest, Parameter, ScalarSlot
+from tests.service.daemons import MOCK_CUPY, environment
 
 MANIFEST = Manifest(
     entry="scale",
@@ -31,73 +35,122 @@ MANIFEST = Manifest(
 )
 
 
-class CudaError(Exception):
-    def __init__(self, status):
-        super().__init__(f"status {status}")
-        self.status = status
+@pytest.fixture(scope="module", autouse=True)
+def with_the_mock():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(MOCK_CUPY)
+        yield
 
 
-@pytest.fixture
-def run(monkeypatch):
-    def run_with(kernel, cubes=2, manifest=MANIFEST, buffers=None):
-        cuda, libc = MagicMock(), ctypes.CDLL(None)
-        libc.malloc.restype = ctypes.c_void_p
-        cuda.runtime.malloc = libc.malloc
-        cuda.runtime.memcpy = lambda to, source, size, _: ctypes.memmove(to, source, size)
-        cuda.runtime.CUDARuntimeError = cuda.driver.CUDADriverError = CudaError
-        cuda.function.Module().get_function = {"scale": MagicMock(side_effect=kernel)}.get
-        cuda.get_elapsed_time.return_value = 0.25
-        monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
-        monkeypatch.setitem(sys.modules, "cupy.cuda", cuda)
-        packed = pack(manifest, Launch((cubes, 1, 1), buffers or [Buffer(values=[1, 2, 3])], {"factor": 2.5}))
-        return gpu.run(b"cubin", manifest, packed, seconds=30)
-
-    return run_with
+@pytest.fixture(scope="module")
+def context():
+    with closing(gpu.Context()) as shared:
+        yield shared
 
 
-def failing(status):
-    def kernel(*_, **__):
-        raise CudaError(status)
-
-    return kernel
+def prepared(kernel, *values, cubes=2, manifest=MANIFEST, buffers=None):
+    launch = Launch((cubes, 1, 1), buffers or [Buffer(values=list(values or (1, 2, 3)))], {"factor": 2.5})
+    return kernel.encode(), replace(manifest, entry=kernel), pack(manifest, launch)
 
 
-def test_a_launch_gets_its_grid_and_arguments_and_gives_back_its_buffers(run):
-    def scale(grid, block, arguments, shared_mem):
-        x, metadata, info = arguments
-        (factor, length), shape = info.view("<f4,<u4")[0], ctypes.c_uint32.from_address(int(metadata)).value
-        np.ctypeslib.as_array((ctypes.c_float * int(length)).from_address(int(x)))[:] *= factor
-        ctypes.CDLL(None).printf(f"{grid} {block} {shared_mem} {shape}".encode())
-
-    result = run(scale)
-    assert (result.status, result.buffers, result.kernel_ms) == ("ok", (np.float32([2.5, 5, 7.5]).tobytes(),), 0.25)
-    assert result.stdout == "(2, 1, 1) (64, 1, 1) 60000 3"
+def run(context, kernel, *values, seconds=30, repeat=0, **launch):
+    return context.run(*prepared(kernel, *values, **launch), seconds, repeat)
 
 
-def test_bindings_of_one_allocation_share_their_memory(run):
-    def store_through_the_second(grid, block, arguments, shared_mem):
-        ctypes.c_float.from_address(int(arguments[1])).value = 9
+def census(context):
+    """The context's process, and the number of blocks that it has allocated."""
+    return tuple(map(int, run(context, "census").stdout.split()))
 
+
+def floats(*values):
+    return np.float32(values).tobytes()
+
+
+def test_a_launch_gets_its_grid_and_arguments_and_gives_back_its_buffers(context):
+    result = run(context, "describe")
+    assert (result.status, result.buffers, result.kernel_ms) == ("ok", (floats(2.5, 5, 7.5),), 0.25)
+    assert (result.stdout, result.timing) == ("(2, 1, 1) (64, 1, 1) 60000 3", None)
+
+
+def test_bindings_of_one_allocation_share_their_memory(context):
     parameters = (Parameter("pointer", 0), Parameter("pointer", 1))
     manifest = replace(MANIFEST, bindings=MANIFEST.bindings * 2, parameters=parameters, overlapping_buffers=True)
     buffers = [Buffer(values=[1, 2, 3], allocation=0), Buffer(length=2, allocation=0, offset=8)]
-    result = run(store_through_the_second, manifest=manifest, buffers=buffers)
-    assert result.buffers == (np.float32([1, 2, 9]).tobytes(), np.float32([9, 0]).tobytes())
+    assert run(context, "nine", manifest=manifest, buffers=buffers).buffers == (floats(1, 2, 9), floats(9, 0))
 
 
-def test_no_cubes_are_not_launched(run):
-    assert run(failing(700), cubes=0).buffers == (np.float32([1, 2, 3]).tobytes(),)
+def test_no_cubes_are_not_launched(context):
+    assert run(context, "fail", 700, cubes=0).buffers == (floats(700),)
+
+
+def test_launches_share_a_context_and_leave_nothing_in_it(context):
+    before = census(context)
+    assert run(context, "peek", 7, repeat=2).buffers == (floats(0),)
+    with pytest.raises(LaunchError, match="registers"):
+        run(context, "fail", 701)
+    assert census(context) == before
 
 
 @pytest.mark.parametrize(("status", "kind"), [(700, "out-of-bounds"), (716, "misaligned"), (719, "trap")])
-def test_a_kernels_fault_is_a_finding(run, status, kind):
-    result = run(failing(status))
+def test_a_kernels_fault_is_a_finding_and_ends_its_context(context, status, kind):
+    process, _ = census(context)
+    result = run(context, "fail", status)
     assert (result.status, [finding.kind for finding in result.findings]) == ("fault", [kind])
+    assert (result.stdout, psutil.pid_exists(process)) == ("last words", False)
 
 
-def test_other_failures_are_not_findings(run):
-    assert run(failing(2)).status == "inconclusive"
-    with pytest.raises(LaunchError, match="registers"):
-        run(failing(701))
+def test_other_failures_are_not_findings(context):
+    assert run(context, "fail", 2).status == "inconclusive"
     with pytest.raises(gpu.GpuError, match="status 35"):
-        run(failing(35))
+        run(context, "fail", 35)
+    with pytest.raises(gpu.GpuError, match="crashed"):
+        run(context, "crash")
+    assert run(context, "scale").status == "ok"
+
+
+def test_an_endless_kernel_costs_only_its_context(context, monkeypatch):
+    monkeypatch.setattr(gpu.contexts, "TRANSFER_SECONDS", 0)
+    process, _ = census(context)
+    result = run(context, "sleep", 1000, seconds=0.1)
+    assert (result.status, "0.1 seconds" in result.reason) == ("inconclusive", True)
+    assert not psutil.pid_exists(process)
+    assert run(context, "scale").status == "ok"
+
+
+def test_repeats_are_timed_after_a_warm_up_and_each_starts_from_the_launchs_buffers(context):
+    context.close()
+    result = run(context, "timed", 1, repeat=5)  # The warm-up takes 1 ms, and the others 2 to 6.
+    assert (result.timing, result.kernel_ms) == (Timing(5, median_ms=4, spread_ms=2, min_ms=2, max_ms=6), 4)
+    assert (result.buffers, result.stdout) == ((floats(1000),), "once")
+
+
+def test_repeats_stop_at_the_time_limit(context):
+    result = run(context, "sleep", 0.02, seconds=0.5, repeat=1000)
+    assert result.status == "ok"
+    assert 1 <= result.timing.launches < 25
+
+
+def test_each_client_has_a_context_and_the_one_unused_for_longest_is_closed():
+    contexts = gpu.Contexts()
+    first, second = contexts.of("first"), contexts.of("second")
+    assert first.open() == gpu.Gpu("Mock GPU", "sm_90")
+    processes = [census(first)[0], census(second)[0]]
+    assert (contexts.of("first"), first.times_opened) == (first, 1)
+    for other in range(MAX_CONTEXTS - 1):
+        contexts.of(str(other))
+    assert [psutil.pid_exists(process) for process in processes] == [True, False]
+    first.close()
+
+
+def test_prepared_cases_share_a_context_until_one_faults(tmp_path):
+    def case(name, kernel, *values):
+        return cases.Case(name, *prepared(kernel, *values), (cases.Expected(floats(2.5, 5, 7.5), "f32"),))
+
+    right = [case("right", "scale")] * 100
+    cases.save([*right, case("wrong", "scale", 1, 2, 4), case("faulty", "fail", 700), *right], tmp_path / "cases")
+    command = [sys.executable, "-m", "app.runtime.gpu", tmp_path / "cases"]
+    ran = subprocess.run(command, env=environment(PYTHONPATH=str(MOCK_CUPY)), capture_output=True, text=True)
+    wrong, faulty, total = ran.stdout.splitlines()
+    assert (wrong, total) == ("wrong: buffer 0: f32[2] is 10.0, not 7.5", "200 of 202 pass on Mock GPU")
+    assert faulty.startswith("faulty: fault: ")
+    assert (ran.returncode, ran.stderr.endswith("CUDA contexts made: 2\n")) == (1, True)

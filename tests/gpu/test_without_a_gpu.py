@@ -1,12 +1,11 @@
 """The parts of the GPU back end that any machine can test."""
 
 import ctypes
-import os
 import shutil
 import subprocess
 import sys
-import time
 from tempfile import TemporaryFile
+from types import SimpleNamespace
 from typing import get_args
 
 import numpy as np
@@ -39,7 +38,7 @@ int cuTensorMapEncodeIm2col(char* out, int type, uint32_t rank, void* address, c
 
 
 def test_the_back_end_imports_without_the_service():
-    script = "import sys, app.runtime.gpu.__main__; print(*sys.modules)"
+    script = "import sys, app.runtime.gpu.__main__, app.runtime.gpu.host; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "app.runtime.gpu.launcher" in loaded
     assert not {"fastapi", "pydantic", "msgspec", "redis", "cupy"} & set(loaded)
@@ -90,19 +89,53 @@ def test_our_enum_numbers_are_the_drivers():
 def test_the_encoders_get_their_arguments_innermost_first(tmp_path, tensor_map, arguments):
     library = tmp_path / "recorder.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"], input=RECORDING_DRIVER, text=True, check=True)
-    descriptor = descriptors.encode(ctypes.CDLL(str(library)), tensor_maps.layout_of(tensor_map), 0x7F0012345600)
+    layout = tensor_maps.layout_of(tensor_map)
+    descriptor = descriptors.encode(ctypes.CDLL(str(library)), layout, 0x7F0012345600, TARGETS["sm_90"])
     assert (descriptor.size, descriptor.itemsize) == (1, 128)
     assert descriptor.tobytes().rstrip(b"\0").decode() == arguments
 
 
-def test_each_launch_has_a_process_that_can_be_lost():
-    assert isolation.in_own_process(os.getpid, 30) != os.getpid()
-    with pytest.raises(TimeoutError):
-        isolation.in_own_process(lambda: time.sleep(60), 0.1)
-    with pytest.raises(isolation.ProcessDiedError):
-        isolation.in_own_process(lambda: os._exit(1), 30)
-    with pytest.raises(ZeroDivisionError):
-        isolation.in_own_process(lambda: 1 / 0, 30)
+@pytest.mark.parametrize(
+    ("target", "tensor_map", "is_cleared"),
+    [
+        ("sm_100", TensorMap("f16", [4, 8], [64, 1], [4, 8]), True),
+        ("sm_121", TensorMap("f16", [1, 3, 4, 8], im2col=Im2col([0, 0], [0, 0], 8, 12)), True),
+        ("sm_120", TensorMap("e2m1x2", [1023, 256], tile_size=[1, 32]), True),
+        ("sm_120", TensorMap("e2m1x2", [1024, 256], tile_size=[1, 32]), False),
+        ("sm_100", TensorMap("f32", [2, 4], [32_764, 1], [1, 4]), False),
+        ("sm_90", TensorMap("f16", [4, 8], [64, 1], [4, 8]), False),
+    ],
+)
+def test_bit_85_is_cleared_on_blackwell_for_a_tensor_that_spans_less_than_128_kib(target, tensor_map, is_cleared):
+    def set_every_bit(descriptor, *_):
+        ctypes.memset(descriptor, 0xFF, 128)
+
+    encoders = SimpleNamespace(cuTensorMapEncodeTiled=set_every_bit, cuTensorMapEncodeIm2col=set_every_bit)
+    descriptor = descriptors.encode(encoders, tensor_maps.layout_of(tensor_map), 0, TARGETS[target])
+    assert int.from_bytes(descriptor.tobytes(), "little") == (1 << 1024) - 1 - (is_cleared << 85)
+
+
+@pytest.mark.parametrize(
+    ("tensor_map", "field"),
+    [
+        (TensorMap("e2m1x2", [4, 64], tile_size=[4, 32]), "type"),
+        (TensorMap("f32", [4, 32], tile_size=[4, 32], swizzle="b128_atom_32b"), "swizzle"),
+        (TensorMap("f32", [4, 32], tile_size=[4, 32], swizzle="b128_atom_64b"), "swizzle"),
+        (TensorMap("e2m3", [4, 64], tile_size=[4, 32]), None),
+    ],
+)
+def test_what_only_blackwells_tma_can_do(tensor_map, field):
+    on_hopper = tensor_maps.broken_rules(tensor_map, TARGETS["sm_90"])
+    assert [(fault.steps, "sm_100" in fault.message) for fault in on_hopper] == ([((field,), True)] if field else [])
+    assert tensor_maps.broken_rules(tensor_map, TARGETS["sm_100"]) == []
+
+
+def test_the_real_cupy_needs_no_home_that_can_be_written(monkeypatch):
+    pytest.importorskip("cupy")
+    monkeypatch.setenv("HOME", "/proc/read-only")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.raises(gpu.GpuError, match=r"^cudaError(InsufficientDriver|NoDevice)"):
+        gpu.find()
 
 
 def test_what_c_code_prints_is_captured():

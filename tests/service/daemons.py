@@ -17,6 +17,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from app.runtime.gpu.isolation import die_with_parent
 
 CUBEKILN = str(Path(sys.executable).with_name("cubekiln"))
+MOCK_CUPY = Path(__file__).parents[1] / "gpu" / "mock"
 PATIENCE_SECONDS = 120
 LONG_PAUSE_SECONDS = 0.2
 """For a state that lasts once it is reached. Quick polling takes a core from the work that is awaited."""
@@ -25,7 +26,8 @@ LONG_PAUSE_SECONDS = 0.2
 def environment(**more):
     """Without the developer's own settings, and with bytecode, which halves the time that a process takes to start."""
     dropped = ("CUBEKILN_", "PYTHONDONTWRITEBYTECODE")
-    return {name: value for name, value in os.environ.items() if not name.startswith(dropped)} | more
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+    return kept | {"CUBEKILN_GPU": "off"} | more
 
 
 def free_port():

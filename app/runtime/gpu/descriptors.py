@@ -12,8 +12,13 @@ from numpy.typing import NDArray
 
 from app.runtime.launch import Interleave, OobFill, Prefetch, Swizzle
 from app.runtime.tensor_maps import TensorMapLayout
+from ir.cuda.targets import Target
 
 DESCRIPTOR_BYTES = 128
+
+_BLACKWELL = range(100, 130)
+_LARGE_TENSOR_BIT = 85
+_LARGE_TENSOR_BYTES = 128 << 10
 
 # In the order of the driver's CUtensorMapDataType. The launch's own literals are in the order of its other enums.
 DATA_TYPES = (
@@ -35,7 +40,7 @@ def by_value(data: bytes) -> NDArray[Any]:
     return aligned.view(f"V{len(data)}")
 
 
-def encode(driver: ctypes.CDLL, layout: TensorMapLayout, address: int) -> NDArray[Any]:
+def encode(driver: ctypes.CDLL, layout: TensorMapLayout, address: int, target: Target) -> NDArray[Any]:
     descriptor = by_value(bytes(DESCRIPTOR_BYTES))
     if layout.box is None:
         encoder = driver.cuTensorMapEncodeIm2col
@@ -59,7 +64,19 @@ def encode(driver: ctypes.CDLL, layout: TensorMapLayout, address: int) -> NDArra
     )
     if status:
         raise DescriptorError(f"CUDA error {status}")
+    if target.sm in _BLACKWELL and layout.span_bytes < _LARGE_TENSOR_BYTES:
+        _mark_as_small(descriptor)
     return descriptor
+
+
+def _mark_as_small(descriptor: NDArray[Any]) -> None:
+    """Drivers set this bit for some tensors that are too small for it, and TMA then faults now and again.
+
+    NVIDIA's release notes for driver 595.71.05 give this remedy. CUTLASS and Triton stop at CUDA 13.1, but drivers that
+    report 13.2 and 13.3 have been seen with the fault, and a sound one leaves the bit clear. So no version is asked.
+    """
+    byte, bit = divmod(_LARGE_TENSOR_BIT, 8)
+    descriptor.view(np.uint8)[byte] &= 0xFF ^ (1 << bit)
 
 
 def _array(kind: Any, entries: Sequence[int]) -> Any:

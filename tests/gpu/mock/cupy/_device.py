@@ -1,0 +1,45 @@
+"""The mock's one context, with the rules that CUDA has for a real one."""
+
+import ctypes
+import functools
+import inspect
+from dataclasses import dataclass, field
+
+STALE_BYTE = 0xA5
+DEFAULT_SHARED_BYTES = 48 << 10
+INVALID_VALUE = 1
+
+
+@dataclass
+class State:
+    blocks: dict = field(default_factory=dict)
+    shared_limits: dict = field(default_factory=dict)
+    fault: int = 0
+    launches: int = 0
+    clock_ms: float = 0
+
+
+STATE = State()
+
+
+def typed(function):
+    """Cython refuses an argument of another type."""
+
+    @functools.wraps(function)
+    def checked(*arguments, **keywords):
+        for name, value in inspect.signature(function).bind(*arguments, **keywords).arguments.items():
+            if not isinstance(value, function.__annotations__.get(name, object)):
+                raise TypeError(f"Argument '{name}' has incorrect type")
+        return function(*arguments, **keywords)
+
+    return checked
+
+
+def allocate(size):
+    block = ctypes.create_string_buffer(bytes([STALE_BYTE]) * size, size)
+    STATE.blocks[ctypes.addressof(block)] = block
+    return ctypes.addressof(block)
+
+
+def holds(address, size):
+    return any(start <= address <= start + len(block) - size for start, block in STATE.blocks.items())
