@@ -1,22 +1,21 @@
 """Seeded, well-typed kernels with nested control flow, local and shared arrays, and early exits.
 
 They have no race and no undefined result, so every way of compiling one must give the same buffers.
-`python -m tests.ir.random_kernels FIRST COUNT` checks more seeds than the tests do.
 """
 
 import random
-import sys
 from collections import defaultdict
 from contextlib import contextmanager
 
 import numpy as np
 
 from ir.dialects import OPS
-from tests.ir.oracle import MEANINGS, differences, edges
-from tests.ir.sketch import DTYPES, Sketch, legal, literal, vec
+from tests.ir import random_families as families
+from tests.ir.oracle import MEANINGS, edges
+from tests.ir.sketch import DTYPES, Sketch, literal, vec
 
-UNITS, CUBES, LENGTH, SLOTS = 8, 2, 4, 6
-SCALARS = ("u32", "i32", "i8", "u16", "i64", "f32", "f16", "bf16", "bool")
+LENGTH, SLOTS = 4, 6
+SCALARS = ("u32", "i32", "i8", "u8", "i16", "u16", "i64", "u64", "f32", "f64", "f16", "bf16", "bool")
 SLOW = ("math.f_rem", "math.f_mod_floor", "math.powi")
 EXACT = [meaning for meaning in MEANINGS if not meaning.ulps and not meaning.rhs and meaning.op not in SLOW]
 
@@ -24,29 +23,55 @@ EXACT = [meaning for meaning in MEANINGS if not meaning.ulps and not meaning.rhs
 class Generator:
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.k = k = Sketch(UNITS, mode=self.random.choice(["checked", "unchecked"]))
+        self.units, self.cubes = self.random.choice([8, 32, 40, 64]), 2
+        self.k = k = Sketch(self.units, mode=self.random.choice(["checked", "unchecked"]))
         self.types = [("u32", 1), ("bool", 1)]
         self.types += [(self.random.choice(SCALARS), self.random.choice([1, 1, 2, 4])) for _ in range(2)]
         self.types = list(dict.fromkeys(self.types))
         self.values, self.places, self.arrays = defaultdict(list), [], []
         self.loops = []
-        self.returns = self.random.random() < 0.5
+        self.returns = self.random.random() < 0.35
         self.unit, self.position = k.builtin("UnitPos"), k.builtin("AbsolutePos")
         self.values["u32", 1] += [self.unit, self.position]
         self.first_slot = k("math.i_mul", self.position, SLOTS)
-        self.buffers, self.shared = {}, {}
-        numbers = np.random.default_rng(seed)
+        self.buffers, self.shown = {}, {}
+        self.contents = np.random.default_rng(seed)
         for ty in self.types:
-            contents = numbers.choice(self.numbers(ty[0]), UNITS * CUBES * SLOTS * ty[1])
+            contents = self.draw(ty[0], self.units * self.cubes * SLOTS * ty[1])
             self.buffers[ty] = k.buffer(f"{ty[0]}x{ty[1]}", ty[0], contents, ty[1])
             self.values[ty].append(k.load(self.buffers[ty], self.first_slot))
-        self.tally = k.at(k.buffer("tally", "u32", np.arange(UNITS * CUBES, dtype="u4")), self.position, checked=False)
+        tallies = k.buffer("tally", "u32", np.arange(self.units * self.cubes, dtype="u4"))
+        self.tally = k.at(tallies, self.position, checked=False)
         self.statements(self.random.randint(15, 30), depth=0, together=True)
         self.publish_all()
 
     @staticmethod
     def numbers(scalar):
         return np.append(edges(scalar), np.arange(12).astype(DTYPES[scalar]))
+
+    def draw(self, scalar, count):
+        return self.contents.choice(self.numbers(scalar), count)
+
+    def moderate(self, scalar, count):
+        """Numbers for a matrix, where one NaN or infinity would hide a whole row."""
+        return self.contents.integers(0 if scalar[0] == "u" else -20, 20, count)
+
+    def input(self, ty):
+        """A new buffer, with an item for each unit."""
+        return self.k.buffer(self.k.fresh(), ty[0], self.draw(ty[0], self.units * self.cubes * ty[1]), ty[1])
+
+    def loaded(self, ty):
+        return self.k.load(self.input(ty), self.position)
+
+    def operand(self, ty):
+        return self.value(ty) if self.values[ty] else self.loaded(ty)
+
+    def show(self, ty, value):
+        """It gets a buffer of its own, and later statements may use it."""
+        out = self.k.buffer(self.k.fresh(), ty[0], self.units * self.cubes, ty[1])
+        self.shown[out] = f"from {self.k.ops[-1]['op']} as {vec(*ty)}"
+        self.k.store(out, self.position, value)
+        self.values[ty].append(value)
 
     def constant(self, ty):
         lanes = np.array(self.random.choices(self.numbers(ty[0]), k=ty[1]), DTYPES[ty[0]])
@@ -103,10 +128,16 @@ class Generator:
                 self.random.choice([self.if_, self.if_, self.switch, self.range_loop, self.loop, self.while_])(
                     depth + 1, together
                 )
-            elif kind < 0.26 and together and not self.returns:
-                self.exchange()
+            elif kind < 0.32:
+                self.random.choice(families.ANYWHERE)(self)
+            elif kind < 0.44 and together and not self.returns:
+                self.random.choice(self.collectives(depth))(self)
             else:
                 self.random.choice(plain)()
+
+    def collectives(self, depth):
+        once = families.ONCE + families.ONCE_IN_WHOLE_PLANES * (self.units % 32 == 0)
+        return [Generator.exchange] * 2 + families.TOGETHER + once * (depth == 0)
 
     def compute(self):
         ty = self.some_type()
@@ -183,8 +214,8 @@ class Generator:
     def exchange(self):
         """Each unit reads what another wrote to shared memory, before and after a second write."""
         k, ty = self.k, self.some_type()
-        array = k.variable(f"array<{vec(*ty)}, {UNITS}>", "Shared")
-        partner = k("bitwise.xor", self.unit, self.random.randrange(1, UNITS))
+        array = k.variable(f"array<{vec(*ty)}, {self.units}>", "Shared")
+        partner = k("bitwise.xor", self.unit, self.random.randrange(1, 8))
         for _ in range(self.random.randint(1, 2)):
             k.store(array, self.unit, self.value(ty))
             k("sync.sync")
@@ -279,25 +310,3 @@ class Generator:
                 k.store(trips, None, k("math.i_add", k.load(trips), 1))
                 k("branch.condition", k("cmp.u_less_than_or_equal", k.load(trips), limit))
             k("branch.while", before=before, after=self.body(depth, False, []))
-
-
-def check(seed):
-    """With `fma` on, NVRTC may round differently when the passes bring a multiply and an add together."""
-    k = Generator(seed).k
-    legal(k.kernel, fma=False)
-    on, off = (k.run(cubes=CUBES, fma=False, optimize=optimize).clean for optimize in (True, False))
-    for name in k.arrays:
-        assert not differences(on[name], off[name]).any(), f"seed {seed}: {name} is {on[name]}, not {off[name]}"
-
-
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    failures = 0
-    for seed in range(first, first + count):
-        try:
-            check(seed)
-        except Exception as error:
-            failures += 1
-            print(f"seed {seed}: {type(error).__name__}: {str(error)[:600]}", flush=True)
-    print(f"{count - failures} of {count} pass")
-    sys.exit(failures > 0)

@@ -90,10 +90,11 @@ class Sketch:
         cube_dim = [units, 1, 1] if isinstance(units, int) else units
         self.document = {"format": "cubekiln-1", "name": "k", "cube_dim": cube_dim, "params": self.params} | header
         self.document["body"] = self.ops
-        self.count = 0
+        self.count, self.used = 0, set()
 
     def __call__(self, op, *operands, **fields):
         declared = OPS[op]
+        self.used.add(op)
         fields = {operand.name: value for operand, value in zip(declared.operands, operands, strict=False)} | fields
         if "types" in fields:
             fields["results"] = [self.fresh() for _ in fields["types"]]

@@ -3,16 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.ir import random_kernels
 from tests.ir.samples import PREAMBLE, kernel, sample
 from tests.ir.sketch import Sketch, build, legal, lower, read
 
 LOAD, STORE, VARIABLE = "memory.load", "memory.store", "memory.declare_variable"
-
-
-@pytest.mark.parametrize("seed", range(200))
-def test_a_random_kernel_gives_the_same_results_with_the_passes_on_and_off(seed):
-    random_kernels.check(seed)
 
 
 def test_variables_are_promoted_across_every_kind_of_region():

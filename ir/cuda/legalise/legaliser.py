@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ir.core import Kernel, Op, Value
+from ir.core import Const, Kernel, Op, Value
 from ir.cuda.legalise import (
     atomics,
     barriers,
@@ -45,7 +45,7 @@ _COMPUTED_WITH = frozenset({BOOL, I32, U32, I64, U64, F32, F64})
 
 
 def legalise(kernel: Kernel, target: Target, options: Options) -> Kernel:
-    legal = Legaliser(kernel, target, options, EXPANSIONS).run()
+    legal = _ForPeople(kernel, target, options, EXPANSIONS).run()
     if options.optimize:
         remove_dead_code(legal)
     return legal
@@ -75,3 +75,15 @@ class Legaliser(Lowering):
         if scalar.is_integer and definition not in integers.OWN_WIDTH:
             return integers.through_word(self, op)
         return None
+
+
+class _ForPeople(Legaliser):
+    def expand(self, op: Op) -> Value | Sequence[Value] | None:
+        """The lanes of a vector that is taken apart are named after it."""
+        made = super().expand(op)
+        if isinstance(made, Value) and (joined := made.made_by(vector.CONSTRUCT)) and len(self.source.results) == 1:
+            name = self.source.result.name
+            for number, lane in enumerate(joined.operands):
+                if name and lane.name is None and not isinstance(lane, Const):
+                    lane.name = f"{name}_{number}"
+        return made

@@ -1,0 +1,141 @@
+"""What is particular to our own PTX: its line table, its assembly, and the traps of the assembler."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from app.toolchain import assembler
+from app.toolchain.sass import disassemble
+from ir import compiler
+from ir.cuda.targets import TARGETS
+from ir.options import Options
+from tests.ir.sketch import Sketch, build, lower
+
+BACK_ENDS = pytest.mark.parametrize("backend", ["ptx", "nvrtc"])
+LOADS_NVRTC = """
+import json, sys
+from pathlib import Path
+from app.toolchain.building import machine_code
+from ir import compiler
+from ir.cuda.targets import TARGETS
+from ir.options import Options
+for document in json.load(sys.stdin):
+    assert machine_code(compiler.build(compiler.read(document), TARGETS["sm_90"], Options())).cubin
+    print("libnvrtc" in Path("/proc/self/maps").read_text())
+"""
+
+
+def mapping(op, scalar="f32"):
+    k = Sketch(32)
+    unit, x = k.builtin("UnitPos"), k.buffer("x", scalar, 32)
+    k.store(x, unit, k(op, k.load(x, unit)))
+    return k
+
+
+def ops_of(k, code, pattern):
+    """The op behind each line of the PTX that matches."""
+    lines = zip(code.ptx.splitlines(), code.table.ops, strict=False)
+    return [k.kernel.sources[op][0].definition.name for line, op in lines if re.search(pattern, line)]
+
+
+def test_only_a_maths_function_loads_nvrtc():
+    documents = json.dumps([mapping(op).document for op in ("math.sqrt", "math.sin")])
+    said = subprocess.run([sys.executable, "-c", LOADS_NVRTC], input=documents, text=True, capture_output=True)
+    assert said.stdout.split() == ["False", "True"], said.stderr
+
+
+def test_a_build_makes_only_what_is_asked_for():
+    made, _ = build(mapping("math.f_neg").kernel)
+    assert not {"cuda", "listing", "legal"} & vars(made).keys()
+
+
+def test_each_line_names_its_op_even_after_a_pasted_function():
+    k = mapping("math.exp")
+    _, code = build(k.kernel)
+    assert ops_of(k, code, r"ld\.global|ex2|st\.global") == ["memory.load", "math.exp", "memory.store"]
+
+
+def test_a_merged_access_names_the_op_of_each_element():
+    k = Sketch(1, mode="unchecked")
+    x, tile = k.buffer("x", "f32", 1, 4), k.variable("array<f32, 4>", "Shared", alignment=16)
+    whole = k.load(x, 0)
+    for lane in range(4):
+        k.store(tile, lane, k("composite.extract", whole, index=lane))
+    k("sync.sync")
+    k.store(k.buffer("out", "f32"), 0, k.load(tile, k.builtin("UnitPos")))
+    _, code = build(k.kernel)
+    [(line, elements)] = code.table.elements.items()
+    stores = [number for number, (op, _) in enumerate(k.kernel.sources) if op.definition.name == "memory.store"]
+    assert "st.shared.v4" in code.ptx.splitlines()[line - 1]
+    assert list(elements) == stores[:4]
+
+
+@pytest.mark.parametrize(("units", "registers"), [(32, 255), (256, 255), (288, 168), (512, 128), (1024, 64)])
+def test_the_registers_that_let_a_cube_launch(units, registers):
+    assert assembler.most_registers(units) == registers
+
+
+def test_registers_are_bounded_only_when_the_cube_could_not_launch():
+    def registers(units):
+        k = Sketch(units, mode="unchecked")
+        unit, x = k.builtin("UnitPos"), k.buffer("x", "f32", 1, 4)
+        held = [k.load(x, k("math.i_add", unit, 1024 * n)) for n in range(24)]
+        k("sync.sync")
+        for n, value in enumerate(reversed(held)):
+            k.store(x, k("math.i_add", unit, 1024 * n), value)
+        code = build(k.kernel)[1]
+        assert not re.search(r"\.(maxntid|reqntid|maxnreg)", code.ptx)
+        return code.resources.registers
+
+    assert registers(128) > 96
+    assert registers(1024) <= 64
+
+
+@BACK_ENDS
+@pytest.mark.parametrize(
+    ("real", "bits", "low"),
+    [("f16", "u16", "u8"), ("bf16", "i16", "i8"), ("f32", "u32", "u8"), ("f32", "i32", "i16"), ("f64", "u64", "u32")],
+)
+def test_the_low_bits_of_a_float_are_not_a_conversion(real, bits, low, backend):
+    """The assembler takes a store that truncates a float's register for one."""
+    k = Sketch(mode="unchecked")
+    x = k.load(k.buffer("x", real, [1.7]), 0)
+    doubled = k("cube.reinterpret_cast", k("math.f_add", x, x), type=bits)
+    k.store(k.buffer("out", low), 0, k("cube.cast", doubled, type=low))
+    assert "F2I" not in disassemble(build(k.kernel, backend=backend)[1].cubin)
+    wanted = (k.arrays["x"] + k.arrays["x"]).tobytes()[: k.arrays["out"].itemsize]
+    assert k.run(backend=backend).clean["out"].tobytes() == wanted
+
+
+@BACK_ENDS
+@pytest.mark.parametrize("op", ["math.s_neg", "math.s_abs"])
+def test_the_lowest_i16_wraps_before_it_is_widened(op, backend):
+    """The assembler does not wrap the 16-bit forms of these."""
+    k = Sketch()
+    k.store(k.buffer("out", "i32"), 0, k("cube.cast", k(op, k.load(k.buffer("x", "i16", [-32768]), 0)), type="i32"))
+    assert not re.search(r"\b(neg|abs)\.s16", build(k.kernel, backend=backend)[1].ptx)
+    assert k.run(backend=backend).clean["out"].tolist() == [-32768]
+
+
+@pytest.mark.parametrize("source", ["UnitPosY", "memory"])
+def test_a_broadcast_from_an_absent_lane_gives_the_value_that_the_plane_shares(source):
+    k = Sketch([32, 2, 1])
+    row, out = k.builtin("UnitPosY"), k.buffer("out", "u32", 64)
+    value = k.load(k.buffer("x", "u32", [7] * 32 + [8] * 32), k.builtin("UnitPos")) if source == "memory" else row
+    with k.if_(k("cmp.i_equal", k.builtin("UnitPosX"), 5)):
+        k.store(out, row, k("plane.broadcast", value, lane=0))
+    assert k.results()["out"][:2].tolist() == ([7, 8] if source == "memory" else [0, 1])
+
+
+def test_the_cuda_has_the_kernels_own_names_and_is_the_same_from_either_back_end():
+    k = Sketch(4)
+    row = k("math.i_mul", k.builtin("UnitPos"), 3, result="row")
+    price = k("memory.load", k.at(k.buffer("prices", "f32", 12, 2), row), result="price")
+    total = k("math.f_add", price, price, result="total")
+    k.store("prices", row, k("math.f_mul", total, total))
+    cuda = compiler.build(k.kernel, TARGETS["sm_90"], Options()).cuda.source
+    assert {"row", "price", "total_0", "total_1", "prices"} <= set(re.findall(r"\w+", cuda))
+    assert cuda == lower(k.kernel).cuda
