@@ -1,4 +1,4 @@
-"""Our cubin against CubeCL's on the same launch, at sizes that fill an H100. Both results are checked against NumPy.
+"""Three cubins on the same launch, at sizes that fill an H100: ours, our NVRTC build and CubeCL's. NumPy checks each.
 
 With no GPU it skips. `--rehearse` checks the launches without one: small, on the simulator, and with no timing.
 """
@@ -7,6 +7,8 @@ import argparse
 import importlib
 import re
 import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from statistics import geometric_mean, median
 
@@ -16,7 +18,7 @@ from app.runtime import gpu
 from app.runtime.gpu.launcher import Loaded
 from app.runtime.packing import pack
 from app.runtime.sim import simulate
-from app.toolchain.nvrtc import compile_cuda
+from app.toolchain.building import machine_code
 from bench import _corpus
 from bench._gpu_workloads import Workload, maker_of
 from ir import compiler
@@ -49,36 +51,38 @@ def check(workload: Workload, buffers: tuple[bytes, ...], whose: str) -> None:
     np.testing.assert_allclose(got, workload.expected.ravel(), rtol=1e-5, err_msg=whose)
 
 
-def compare(case: _corpus.Case, target: Target, rehearse: bool) -> float:
-    """Prints the case's row, and returns its ratio."""
+def compare(case: _corpus.Case, target: Target, rehearse: bool) -> Sequence[float]:
+    """The milliseconds of a launch of each cubin."""
     kernel, make = compiler.read(case.kernel), maker_of(case)
     assert make
     compiler.check(kernel, target)
-    lowered = compiler.lower(kernel, target, Options())
-    ours, peers = lowered.manifest, peer_manifest(lowered.manifest, case.peer["cuda"])
-    compiled, workload = (
-        compile_cuda(lowered.cuda, target, Options()),
-        make(case, ours, REHEARSAL_SIDE if rehearse else SIDE),
-    )
-    packed = pack(ours, workload.launch)
+    ours, by_nvrtc = (compiler.build(kernel, target, options) for options in (Options(), Options(backend="nvrtc")))
+    code, workload = machine_code(ours), make(case, ours.manifest, REHEARSAL_SIDE if rehearse else SIDE)
+    packed, peers = pack(ours.manifest, workload.launch), peer_manifest(ours.manifest, case.peer["cuda"])
     if rehearse:
-        result = simulate(compiled.ptx, ours, packed)
+        result = simulate(code.ptx, ours.manifest, packed, table=code.table)
         assert result.status == "ok", (case.name, result.reason, result.findings)
         check(workload, result.buffers, case.name)
-        print(f"{case.name} is right. Shared bytes: {ours.shared_bytes}, and {peers.shared_bytes} for CubeCL's.")
-        return 1
-    cuda, peers_cubin = (
-        importlib.import_module("cupy.cuda"),
-        _corpus.compile_as_cubecl(case.peer["cuda"], target.nvrtc_arch),
-    )
-    pair = {"cubekiln": Loaded(cuda, compiled.cubin, ours, packed), "CubeCL": Loaded(cuda, peers_cubin, peers, packed)}
-    for whose, loaded in pair.items():
-        loaded.launch()
-        check(workload, loaded.buffers(), f"{case.name}, from {whose}")
-    rounds = [[loaded.launch(LAUNCHES) / LAUNCHES for loaded in pair.values()] for _ in range(ROUNDS)]
-    own, peer = map(median, zip(*rounds, strict=True))
-    print(f"| `{case.name}` | {own:.3f} | {peer:.3f} | {own / peer:.3f} |", flush=True)
-    return own / peer
+        print(f"{case.name} is right. Shared bytes: {ours.manifest.shared_bytes}, and CubeCL's {peers.shared_bytes}.")
+        return ()
+    cubins = {
+        "our PTX": (code.cubin, ours.manifest),
+        "our CUDA": (machine_code(by_nvrtc).cubin, by_nvrtc.manifest),
+        "CubeCL": (_corpus.compile_as_cubecl(case.peer["cuda"], target.nvrtc_arch), peers),
+    }
+    cuda = importlib.import_module("cupy.cuda")
+    with ExitStack() as on_the_gpu:
+        loaded = [on_the_gpu.enter_context(closing(Loaded(cuda, *pair, packed))) for pair in cubins.values()]
+        for whose, each in zip(cubins, loaded, strict=True):
+            each.launch()
+            check(workload, each.buffers(), f"{case.name}, from {whose}")
+        rounds = [[each.launch(LAUNCHES) / LAUNCHES for each in loaded] for _ in range(ROUNDS)]
+    return [median(times) for times in zip(*rounds, strict=True)]
+
+
+def row(name: str, times: Sequence[float]) -> str:
+    cells = [*times, *(times[0] / other for other in times[1:])]
+    return f"| {name} | {' | '.join(f'{cell:.3f}' for cell in cells)} |"
 
 
 def main() -> None:
@@ -86,7 +90,7 @@ def main() -> None:
     parser.add_argument("--rehearse", action="store_true")
     parser.add_argument("names", nargs="*", help="only the cases whose names hold one of these")
     arguments = parser.parse_args()
-    target, ratios = TARGETS[DEFAULT_TARGET], []
+    target, measured = TARGETS[DEFAULT_TARGET], []
     if not arguments.rehearse:
         try:
             device = gpu.find()
@@ -94,15 +98,18 @@ def main() -> None:
             print(f"Skipped, with no GPU: {reason}.")
             return
         target = TARGETS[device.target]
-        print(f"| Kernel, on {device.name} | cubekiln, ms | CubeCL, ms | Ratio |\n|---|---|---|---|")
+        print(f"| Kernel, on {device.name} | Ours, ms | By NVRTC, ms | CubeCL, ms | To NVRTC | To CubeCL |")
+        print("|---" * 6 + "|")
     for case in _corpus.load():
         if maker_of(case) and any(name in case.name for name in arguments.names or [""]):
             try:
-                ratios.append(compare(case, target, arguments.rehearse))
+                if times := compare(case, target, arguments.rehearse):
+                    measured.append(times)
+                    print(row(f"`{case.name}`", times), flush=True)
             except KernelError as refusal:
                 print(f"{case.name} is left out: {refusal.diagnostics[0].message}", file=sys.stderr)
-    if not arguments.rehearse:
-        print(f"| Geometric mean | | | {geometric_mean(ratios):.3f} |")
+    if measured:
+        print(row("Geometric mean", [geometric_mean(times) for times in zip(*measured, strict=True)]))
 
 
 if __name__ == "__main__":
