@@ -1,11 +1,13 @@
-"""The compiler's time before NVRTC on generated kernels, and on ones with ten times their ops."""
+"""The compiler's time before the assembler on generated kernels, and on ones with ten times their ops."""
 
 import gc
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import mean, median
 from typing import Any
 
+from app.toolchain.building import remembered_maths
 from ir import compiler
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS
 from ir.options import Options
@@ -63,7 +65,7 @@ def many_variables(count: int) -> list[Op]:
 
 
 def measure(body: list[Op]) -> tuple[int, float]:
-    """The ops, and the CPU milliseconds from the JSON value to the CUDA source."""
+    """The ops, and the CPU milliseconds from the JSON value to the PTX."""
     params, target = [{"name": "x", "buffer": "u32"}], TARGETS[DEFAULT_TARGET]
     document = {"format": "cubekiln-1", "name": "k", "cube_dim": [32, 1, 1], "params": params, "body": _FIRST + body}
     gc.collect()
@@ -71,7 +73,7 @@ def measure(body: list[Op]) -> tuple[int, float]:
     kernel = compiler.read(document)
     compiler.check(kernel, target)
     compiler.canonical(kernel)
-    compiler.lower(kernel, target, Options())
+    compiler.build(kernel, target, Options()).ptx(partial(remembered_maths, target=target, options=Options()))
     return len(kernel.sources), (time.process_time() - started) * 1000
 
 

@@ -26,7 +26,7 @@ from app.runtime.sim.budget import Meter
 from app.runtime.sim.clocks import Timeline
 from app.runtime.sim.findings import Output
 from app.runtime.sim.runner import run_batches
-from app.toolchain.nvrtc import compile_cuda
+from app.toolchain.building import machine_code
 from ir import compiler
 from ir.cuda.targets import TARGETS
 from ir.options import Options
@@ -137,15 +137,14 @@ class Problem:
     wanted: Floats
 
     def __post_init__(self) -> None:
-        target, options = TARGETS["sm_90"], Options(line_info=True)
-        lowered = compiler.lower(compiler.read(self.document), target, options)
-        self.ptx, self.manifest = compile_cuda(lowered.cuda, target, options).ptx, lowered.manifest
+        build = compiler.build(compiler.read(self.document), TARGETS["sm_90"], Options())
+        self.code, self.manifest = machine_code(build), build.manifest
         buffers = [Buffer(data=base64.b64encode(array.tobytes()).decode()) for array in self.arrays]
         self.packed: PackedLaunch = pack(self.manifest, Launch(self.cube_count, buffers))
 
     def ours(self) -> float:
         started = time.process_time()
-        result = sim.simulate(self.ptx, self.manifest, self.packed)
+        result = sim.simulate(self.code.ptx, self.manifest, self.packed, table=self.code.table)
         seconds = time.process_time() - started
         assert (result.status, result.findings, result.buffers[-1]) == ("ok", (), self.wanted.tobytes())
         return seconds
@@ -159,7 +158,7 @@ class Problem:
 
     def working_megabytes(self) -> float:
         """The most that a run holds beyond the buffers and their shadow."""
-        program, meter = sim.load(self.ptx, self.manifest), Meter(sim.Budget())
+        program, meter = sim.load(self.code.ptx, self.manifest, self.code.table), Meter(sim.Budget())
         tracemalloc.start()
         regions = grid_regions(program.layout, self.packed, meter)
         run_batches(Run(program, regions, {}, Timeline(), meter, Output(meter.budget)), self.packed)

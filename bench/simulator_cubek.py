@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from app.runtime import sim
 from app.runtime.launch import Launch
 from app.runtime.packing import pack
-from app.toolchain.nvrtc import compile_cuda
+from app.toolchain.building import machine_code
 from bench import _corpus
 from ir import compiler
 from ir.cuda.targets import TARGETS
@@ -22,15 +22,15 @@ SLOWEST_SHOWN = 3
 
 
 def main() -> None:
-    target, options, launches = TARGETS["sm_90"], Options(line_info=True), TypeAdapter(Launch)
+    target, options, launches = TARGETS["sm_90"], Options(), TypeAdapter(Launch)
     cases, rows = [case for case in _corpus.load() if case.is_cubek and case.launch], []
     for case in cases:
         launch, started = launches.validate_python(case.launch), time.process_time()
         kernel = compiler.read(case.kernel)
         compiler.check(kernel, target)
-        lowered = compiler.lower(kernel, target, options)
-        ptx, compiled = compile_cuda(lowered.cuda, target, options).ptx, time.process_time()
-        result = sim.simulate(ptx, lowered.manifest, pack(lowered.manifest, launch))
+        build = compiler.build(kernel, target, options)
+        code, compiled = machine_code(build), time.process_time()
+        result = sim.simulate(code.ptx, build.manifest, pack(build.manifest, launch), table=code.table)
         running, compiling = time.process_time() - compiled, compiled - started
         if result.status == "ok":
             rows.append((running / compiling, running, compiling, f"`{case.name}`"))

@@ -2,10 +2,10 @@ import argparse
 from pathlib import Path
 
 from bench import _corpus, against_cubecl
-from bench.against_cubecl import chart, latency, machine_code, throughput
+from bench.against_cubecl import back_ends, chart, command, latency, machine_code, throughput
 from bench.against_cubecl.rows import HEADER, Row
 
-PARTS = ("latency", "hits", "batch", "code", "memory")
+PARTS = ("latency", "hits", "batch", "command", "code", "memory", "back-ends")
 MEMORY_MB = 1000
 CHART = Path("docs/compile-times.svg")
 
@@ -35,6 +35,8 @@ if "hits" in arguments.only:
     print(throughput.hit_row(cases, arguments.cpu), flush=True)
 if "batch" in arguments.only:
     print(throughput.batch_row(cases), flush=True)
+if "command" in arguments.only:
+    print(command.cached_row(cases), flush=True)
 if {"code", "memory"} & set(arguments.only):
     whole = "memory" in arguments.only
     sent = _corpus.load(["0.10"]) + cases if whole else list(filter(machine_code.is_compared, cases))
@@ -44,4 +46,8 @@ if {"code", "memory"} & set(arguments.only):
     if whole:
         measure = "Resident in the API and two children after the whole corpus, to 1 GB"
         print(Row(measure, len(sent), f"{megabytes:.0f} MB", "", megabytes / MEMORY_MB, at_most=1))
+if "back-ends" in arguments.only:
+    pairs = back_ends.measure(cases)
+    print(*back_ends.rows(pairs), sep="\n")
+    notes += back_ends.losses(pairs)
 print("", *notes, sep="\n")

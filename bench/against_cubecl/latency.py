@@ -10,11 +10,13 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 
 import numpy as np
 
 from app.models import documents
+from app.toolchain.building import remembered_maths
 from bench._corpus import Case, compile_as_cubecl
 from bench._processes import service
 from bench.against_cubecl.client import Connection
@@ -110,19 +112,19 @@ def rows(timings: Sequence[Timing]) -> Iterator[Row]:
 
     plain = (SMALL, BURN, CUBEK)
     yield row("Miss with barriers, TMA or clusters, to the C++ path", (SMALL_ASYNC, CUBEK_ASYNC), "miss", "cpp", 0.25)
-    yield row("... cubek's alone", [CUBEK_ASYNC], "miss", "cpp", 0.25)
+    yield row("... cubek's alone", [CUBEK_ASYNC], "miss", "cpp", 0.12)
     yield row("... `ops.tma_load_rank1`, to NVRTC alone", [TMA_CASE], "miss", "nvrtc", 0.1)
     yield row("Miss on all other kernels, to the C++ path", plain, "miss", "cpp", 0.9)
     for group in plain:
         yield row(f"... {group}", [group], "miss", "cpp")
-    yield row("Miss on those, to the LLVM path", plain, "miss", "llvm")
-    for group in plain:
-        yield row(f"... {group}", [group], "miss", "llvm")
+    yield row("Miss on those, to the LLVM path", plain, "miss", "llvm", 0.85)
+    for group, at_most in zip(plain, (0.9, 0.75, 1.0), strict=True):
+        yield row(f"... {group}", [group], "miss", "llvm", at_most)
     yield row("Hit on Burn's kernels, to the LLVM path", [BURN], "hit", "llvm", 0.1)
 
 
 def lowering_row(cases: Sequence[Case]) -> Row:
-    """All that a child process does with a request before it calls NVRTC, in CPU time.
+    """All that a child process does with a request before it calls the assembler, in CPU time.
 
     A machine's speed drifts, so each recorded time is scaled by NVRTC's on a few of Burn's kernels just then.
     """
@@ -133,8 +135,9 @@ def lowering_row(cases: Sequence[Case]) -> Row:
         kernel = compiler.read(request["kernel"])
         compiler.check(kernel, TARGETS[DEFAULT_TARGET])
         compiler.canonical(kernel)
-        compiler.lower(kernel, TARGETS[DEFAULT_TARGET], Options())
+        compiler.build(kernel, TARGETS[DEFAULT_TARGET], Options()).ptx(maths)
 
+    maths = partial(remembered_maths, target=TARGETS[DEFAULT_TARGET], options=Options())
     matmuls = [case for case in cases if case.family == "matmul" and case.peer]
     gauges, choose = [case.peer for case in cases if case.family == "burn" and case.peer], random.Random(SEED)
     ours, theirs = [], []
@@ -150,5 +153,5 @@ def lowering_row(cases: Sequence[Case]) -> Row:
         gc.collect()
     gc.enable()
     ratio = median(own / peer for own, peer in zip(ours, theirs, strict=True))
-    measure = "Our time before NVRTC on cubek's matmuls, to CubeCL's lowering"
+    measure = "Our time before the assembler on cubek's matmuls, to CubeCL's lowering"
     return Row(measure, len(matmuls), f"{median(ours):.1f} ms", f"{median(theirs):.1f} ms", ratio, at_most=2)

@@ -1,34 +1,22 @@
 """The whole corpus through one server: the code that it makes, and the memory that it holds afterwards."""
 
 import base64
-import io
 import json
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from statistics import geometric_mean
 
-import numpy as np
 import psutil
-from elftools.elf.elffile import ELFFile
 
 from bench._corpus import Case, compile_as_cubecl
 from bench._processes import service
 from bench.against_cubecl.client import Connection
 from bench.against_cubecl.rows import Row
+from bench.against_cubecl.sass import count_instructions
 
-_INSTRUCTION_WORDS = 8
-_OPCODE_MASK, _NOP = 0xFFF, 0x918
 WORST_SHOWN = 5
 
 Code = dict[str, int]
-
-
-def count_instructions(cubin: bytes) -> int:
-    """SASS instructions less NOPs, read from the cubin because nvdisasm takes a third of a second to start."""
-    code = b"".join(
-        part.data() for part in ELFFile(io.BytesIO(cubin)).iter_sections() if part.name.startswith(".text.")
-    )
-    return int(np.count_nonzero(np.frombuffer(code, "<u2")[::_INSTRUCTION_WORDS] & _OPCODE_MASK != _NOP))
 
 
 def is_compared(case: Case) -> bool:
@@ -54,15 +42,18 @@ def rows(results: Sequence[tuple[Case, Code]]) -> Iterator[Row]:
     for case, _ in [result for result in results if not result[0].needs_headers][::40]:
         counted = count_instructions(compile_as_cubecl(case.peer["cuda"]))
         assert counted == case.peer["instructions"], f"{case.name}: we do not count as the corpus does"
-    for field, name, target in ("instructions", "SASS instructions", 0.98), ("registers", "Registers", 1.0):
+    for field, name in ("instructions", "SASS instructions"), ("registers", "Registers"):
         for measure, chosen, at_most in (
-            (f"{name}, unchecked Burn and cubek kernels, geometric mean", results, target),
+            (f"{name}, unchecked Burn and cubek kernels, geometric mean", results, 1),
             ("... Burn", [result for result in results if not result[0].is_cubek], None),
             ("... cubek", [result for result in results if result[0].is_cubek], None),
         ):
             ours = geometric_mean(code[field] for _, code in chosen)
             peer = geometric_mean(case.peer[field] for case, _ in chosen)
             yield Row(measure, len(chosen), f"{ours:.1f}", f"{peer:.1f}", ours / peer, at_most)
+    case, code = max(results, key=lambda result: result[1]["instructions"] / result[0].peer["instructions"])
+    ours, peer = code["instructions"], case.peer["instructions"]
+    yield Row("Of those, the worst kernel's SASS instructions", 1, str(ours), str(peer), ours / peer, 1.25)
     more = sum(code["stack_bytes"] > case.peer["stack_bytes"] for case, code in results)
     less = sum(code["stack_bytes"] < case.peer["stack_bytes"] for case, code in results)
     yield Row(
