@@ -168,12 +168,18 @@ class OpDef:
     pure: bool = field(init=False)
     """Its results follow from its operands and attributes, and it does nothing else."""
     states_type: bool = field(init=False)
+    is_self_contained: bool = field(init=False)
+    """Its signature is short, and is as sound in one kernel as in any other."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "positions", {operand.name: i for i, operand in enumerate(self.operands)})
         object.__setattr__(self, "defaults", {a.name: a.default for a in self.attributes if a.default is not REQUIRED})
         object.__setattr__(self, "pure", self.effects is PURE)
         object.__setattr__(self, "states_type", isinstance(self.result, Given))
+        is_open = isinstance(self.result, Computed) or any(
+            a.kind in ("binding", "text", "cases") for a in self.attributes
+        )
+        object.__setattr__(self, "is_self_contained", not is_open)
 
     def __repr__(self) -> str:
         return self.name

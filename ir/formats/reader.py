@@ -4,13 +4,17 @@ from collections.abc import Container, Hashable, Sequence
 
 from ir.builder import Builder, Fill
 from ir.core import Kernel, Op, Region, Value
-from ir.declare import OpDef
 from ir.diagnostics import Invalid, KernelError, Place, Report
 from ir.dialects.classes import is_data
 from ir.limits import MAX_CLUSTER_CUBES, MAX_CUBE_DIM, MAX_DEPTH, MAX_OPS, MAX_PARAMS, MAX_UNITS
 from ir.listing import name_values, quote_op
 from ir.types import F32, TF32, UNKNOWN, Array, Pointer, Type, scalar_of, with_scalar
 from ir.verifier import flow_faults, operand_faults, result_types
+
+_Signatures = dict[tuple[Hashable, ...], Sequence[Type]]
+"""The result types of those that have passed. Kernels repeat a few of them thousands of times."""
+_sound_anywhere: _Signatures = {}
+_MOST_SIGNATURES = 10_000
 
 
 class Reported(Exception):  # noqa: N818
@@ -33,47 +37,49 @@ class Reader(Builder):
         self._places: dict[Op, Place] = {}
         self._depth = 0
         self._promised = 0
-        self._sound: dict[tuple[OpDef | Hashable, ...], Sequence[Type]] = {}
+        self._sound: _Signatures = {}
 
     def insert(self, op: Op, types: Sequence[Type] | None) -> Sequence[Value]:
         if len(self._places) == MAX_OPS:
             raise self._too_many_ops()
-        if op.definition.check or op.regions or op.definition.terminator:
-            self._verify(op, types)
-        else:
-            # Kernels repeat a few signatures thousands of times.
-            key = (
-                op.definition,
-                None if types is None else tuple(types),
-                *op.attrs.items(),
-                *[value.type for value in op.operands],
-            )
-            if (known := self._sound.get(key)) is None:
-                self._verify(op, types)
-                self._sound[key] = [result.type for result in op.results]
-            else:
-                self.give_results(op, known)
+        definition = op.definition
+        sound = _sound_anywhere if definition.is_self_contained else self._sound
+        signature = (
+            definition,
+            None if types is None else tuple(types),
+            *op.attrs.items(),
+            *[value.type for value in op.operands],
+        )
+        if (known := sound.get(signature)) is not None:
+            self.give_results(op, known)
+        if (known is None or definition.check) and self._verify(op, types, known is not None):
+            if len(sound) >= _MOST_SIGNATURES:
+                sound.clear()
+            sound[signature] = [result.type for result in op.results]
         self._places[op] = self.place
         self.ops.append(op)
         return op.results
 
-    def _verify(self, op: Op, types: Sequence[Type] | None) -> None:
-        faults = list(operand_faults(op, self.kernel))
-        uses_unknown = any(value.type is UNKNOWN for value in op.operands)
+    def _verify(self, op: Op, types: Sequence[Type] | None, has_sound_signature: bool) -> bool:
+        """False only for a faulty terminator. Any other faulty op is given up."""
+        faults = [] if has_sound_signature else list(operand_faults(op, self.kernel))
+        uses_unknown = not has_sound_signature and any(value.type is UNKNOWN for value in op.operands)
         if not faults and not uses_unknown:
             try:
-                self.give_results(op, result_types(op, self.kernel, types))
+                if not has_sound_signature:
+                    self.give_results(op, result_types(op, self.kernel, types))
                 if op.definition.check:
                     op.definition.check(op, self.kernel)
+                return True
             except Invalid as broken:
                 faults.append(broken)
         for fault in faults:
             self.error(fault, quote_op(op, self.kernel))
-        if op.definition.terminator:
-            # It still ends its region, or the region's op would be blamed as well.
-            op.operands = [Value(UNKNOWN)] if faults else op.operands
-        elif faults or uses_unknown:
+        if not op.definition.terminator:
             raise Reported
+        # It still ends its region, or the region's op would be blamed as well.
+        op.operands = [Value(UNKNOWN)] if faults else op.operands
+        return False
 
     def downcast(self, pointer: Value, item: Type) -> Value:
         """CubeCL takes a slice of `f32` for one of `tf32`, or the reverse, without changing its type in the IR."""

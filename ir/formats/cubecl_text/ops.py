@@ -12,7 +12,7 @@ from ir.declare import SPLIT, OpDef
 from ir.diagnostics import Invalid, Report, quote, suggest
 from ir.dialects import OPS, barrier, branch, cmp, general, launch, math, memory, tma, vector
 from ir.dialects.classes import is_data
-from ir.formats.cubecl_text.syntax import Slice, parse_attribute, parse_constant, parse_type, split_list
+from ir.formats.cubecl_text.syntax import Slice, parse_attributes, parse_constant, parse_type, split_list
 from ir.formats.reader import Reader, Reported, follows_mode
 from ir.numbers import wrap
 from ir.scopes import Scopes
@@ -157,10 +157,8 @@ class OpReader(Reader):
         if "indices" in definition.positions:
             kinds["rank"] = "count"
         attrs = {}
-        for entry in split_list(text):
-            key, _, printed = entry.partition(": ")
+        for key, kind, value in parse_attributes(text, self.kernel.address_type):
             name = key.removeprefix(definition.name.replace(".", "_") + "_")
-            kind, value = parse_attribute(printed, self.kernel.address_type)
             if kind == kinds.get(name):
                 attrs[name] = value
             elif kind != "ignored":

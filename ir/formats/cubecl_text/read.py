@@ -17,8 +17,7 @@ from ir.limits import MAX_NAME_CHARS, MAX_PARAMS, MAX_TEXT_CHARS
 from ir.types import SCALARS, UNKNOWN, Array, Pointer, TensorMap
 
 _MAX_OP_CHARS = 8 * MAX_TEXT_CHARS
-_OP = re.compile(r"(?:(\w+(?:, \w+)*) = )?(\w+\.\w+) ?", re.ASCII)
-_OUTLINED = re.compile(r" ![0-9]+$")
+_OP = re.compile(r"(?:(\w+(?:, \w+)*) = )?(\w+\.\w+) ?(.*)", re.ASCII | re.DOTALL)
 _BLOCK = re.compile(r"\^\w+\((.*)\):")
 _DIMS = r"\(([0-9]{1,10}), ([0-9]{1,10}), ([0-9]{1,10})\)"
 _ENTRY_POINT = re.compile(rf"cube\.entrypoint_abi <cube_dim: {_DIMS}(?:{_DIMS})?>")
@@ -152,15 +151,17 @@ class _ModuleReader(OpReader):
 
     def block_ops(self, *_: Value) -> None:
         while not (line := self.take()).startswith("}"):
-            head = _OP.match(line)
-            if head is None or len(line) > _MAX_OP_CHARS:
+            parts = _OP.fullmatch(line)
+            if parts is None or len(line) > _MAX_OP_CHARS:
                 raise self.refusal(
                     "syntax", "This line is not an op as CubeCL 0.11 prints them. Send the text as printed."
                 )
-            rest = line[head.end() :].removesuffix(";")
-            if " !" in rest:
-                rest = _OUTLINED.sub("", rest)
-            self.statement(head[1].split(", ") if head[1] else [], head[2], rest.rstrip())
+            names, op, rest = parts.groups()
+            rest = rest.removesuffix(";")
+            before, mark, number = rest.rpartition(" !")
+            if mark and number.isdigit():
+                rest = before
+            self.statement(names.split(", ") if names else [], op, rest.rstrip())
 
     def statement(self, names: list[str], op: str, rest: str) -> None:
         regions = self.regions() if self.lines[self.cursor][1] == "{" else ()
@@ -176,8 +177,8 @@ class _ModuleReader(OpReader):
             if isinstance(fault, Invalid):
                 self.error(fault)
             results = [Value(UNKNOWN) for _ in names]
-        for index, name in enumerate(names):
-            self.define(name, results[index])
+        for name, result in zip(names, results, strict=False):
+            self.define(name, result)
 
     def regions(self) -> list[Region]:
         place, regions = self.place, []

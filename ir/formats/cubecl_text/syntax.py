@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -28,6 +29,7 @@ from ir.types import (
     scalar_of,
 )
 
+_REMEMBERED_CHARS, _MOST_CONSTANT_CHARS = 500, 2000
 _NUMBER = "([0-9]{1,10})"
 _SHAPE = "x".join([_NUMBER] * 3)
 _FLOAT = r"([-+]?(?:Inf|NaN|[0-9]{1,400}(?:\.[0-9]{0,400})?(?:[Ee][-+]?[0-9]{1,4})?))"
@@ -90,8 +92,11 @@ def _parse_type(text: str, address_type: Scalar) -> Type:
     raise Invalid("bad-type", f"{quote(text)} is not a type that CubeCL 0.11 hands to CUDA. Export the kernel again.")
 
 
+@lru_cache(maxsize=1024)
 def parse_constant(text: str, ty: Type) -> Const:
     """A constant of a scalar or vector type."""
+    if len(text) > _MOST_CONSTANT_CHARS:
+        raise Invalid("bad-constant", f"A constant has at most {_MOST_CONSTANT_CHARS} characters.")
     number: Any
     if match := re.fullmatch(r"cube\.index ([0-9]{1,20})", text) or _INTEGER.fullmatch(
         text.removeprefix("builtin.integer ")
@@ -121,16 +126,30 @@ def _exact(text: str) -> float | Fraction:
 
 def split_list(text: str) -> list[str]:
     """Split at the commas that stand outside brackets and strings."""
+    if "," not in text:
+        return [text.strip()] if text.strip() else []
     parts, depth, start = [], 0, 0
     for token in _TOKENS.finditer(text):
         if token[0] == "," and depth == 0:
             parts.append(text[start : token.start()].strip())
             start = token.end()
         depth += (token[0] in "[({<") - (token[0] in "])}>")
-    return [*parts, text[start:].strip()] if text.strip() else []
+    return [*parts, text[start:].strip()]
 
 
-def parse_attribute(text: str, address_type: Scalar) -> tuple[str, Any]:
+def parse_attributes(text: str, address_type: Scalar) -> Sequence[tuple[str, str, Any]]:
+    """Each one's printed name, its kind and its value."""
+    parse = _parse_attributes if len(text) <= _REMEMBERED_CHARS else _parse_attributes.__wrapped__
+    return parse(text, address_type)
+
+
+@lru_cache(maxsize=1024)
+def _parse_attributes(text: str, address_type: Scalar) -> Sequence[tuple[str, str, Any]]:
+    entries = (entry.partition(": ") for entry in split_list(text))
+    return [(key, *_parse_attribute(printed, address_type)) for key, _, printed in entries]
+
+
+def _parse_attribute(text: str, address_type: Scalar) -> tuple[str, Any]:
     """The kind of attribute, as declarations name it, and its value."""
     tag, _, value = text.partition(" ")
     if tag == "cube.index" and re.fullmatch("[0-9]{1,20}", value):
