@@ -45,6 +45,7 @@ PRINTED = [
     line("unknown-op", generic("math.f_negate", "v", "cube.f32 ")),
     line("unsupported-op", generic("matrix.elementwise", "v")),
     line("unsupported-op", generic("scf.yield")),
+    line("bad-constant", f"r = builtin.constant <cube.index {'0' * 2000}> : cube.index ;"),
     line("duplicate-name", "v = builtin.constant <cube.index 0> : cube.index ;"),
     line("undefined-name", generic("math.f_neg", "w", "cube.f32 ")),
     line("result-count", "r = " + generic("memory.store", "item, v")),
