@@ -1,6 +1,5 @@
 """On a server that has compiled the corpus: each kernel, fetched as `ir` and sent back, is a hit with the same key."""
 
-import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,11 +7,11 @@ import corpus
 
 
 def check(case):
-    url, options = f"{sys.argv[1]}/v1/compile", json.loads(sys.argv[2])
-    status, first = corpus.post(url, {"kernel": case["kernel"], "options": options, "outputs": ["ir"]})
+    url = f"{sys.argv[1]}/v1/compile"
+    status, first = corpus.post(url, {"kernel": case["kernel"], "outputs": ["ir"]})
     if status != 200:
         return f"HTTP {status} {first['error']}"
-    status, second = corpus.post(url, {"kernel": first["ir"], "options": options, "outputs": []})
+    status, second = corpus.post(url, {"kernel": first["ir"], "outputs": []})
     wanted, got = ("hit", 200, first["key"], "hit"), (first["cache"], status, second.get("key"), second.get("cache"))
     return None if got == wanted else f"{got}, not {wanted}"
 

@@ -108,8 +108,10 @@ impl Service {
             chosen => chosen,
         };
         let mut options = settings.options.clone();
-        // The simulator runs a build with line info. Asking for that one saves a second compile.
-        options.entry("line_info").or_insert(true.into());
+        if options.get("backend").is_some_and(|backend| backend == "nvrtc") {
+            // The simulator runs NVRTC's build with line info. Asking for that one saves a second compile.
+            options.entry("line_info").or_insert(true.into());
+        }
         Self {
             agent: config.build().into(),
             url: url.trim_end_matches('/').to_owned(),

@@ -47,3 +47,15 @@ fn a_feature_runs_where_it_is_advertised_and_is_refused_elsewhere() {
     assert!(!advertised);
     assert_mentions(&ranks.unwrap_err(), &["`rank_in_cluster_", "was refused", "sm_90"]);
 }
+
+#[test]
+fn the_options_choose_the_back_end() {
+    let run = |backend: &str| {
+        let client = client(|settings| drop(settings.options.insert("backend".into(), backend.into())));
+        download(&client, &launch_reverse(&client, true))
+    };
+    for backend in ["ptx", "nvrtc"] {
+        assert_eq!(run(backend), Ok((0..64).rev().collect()), "{backend}");
+    }
+    assert_mentions(&run("llvm").unwrap_err(), &["was refused", "'ptx' or 'nvrtc'"]);
+}
