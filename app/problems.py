@@ -40,6 +40,10 @@ def no_such_key(pointer: str = "") -> ProblemError:
     return refuse(404, "no-such-key", message, pointer)
 
 
+def store_failure(code: str, cause: str) -> Problem:
+    return Problem(503, [error(code, cause)])
+
+
 def our_bug(cause: str) -> ProblemError:
     return refuse(500, "internal-error", f"This is a bug in cubekiln, so please report it with the request. {cause}")
 

@@ -13,7 +13,7 @@ MB = 1 << 20
 class Settings(BaseModel):
     """What the API and the workers have in common."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
 
     workers: int = Field(default_factory=lambda: len(os.sched_getaffinity(0)), ge=0)
     """Child processes that compile and run. Default: one per core."""
@@ -47,6 +47,10 @@ class Settings(BaseModel):
     """How long after a worker dies its jobs go to another."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least severe messages to log."""
+
+    @property
+    def cache_seconds(self) -> float:
+        return self.cache_days * 86_400
 
 
 class WorkerSettings(Settings):

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 import msgspec
 import structlog
@@ -30,6 +31,16 @@ class Metrics:
         self.workers = Gauge("cubekiln_workers", "Live workers of this version on Redis", registry=registry)
 
 
+class _BestEffortLogger(structlog.WriteLogger):
+    """A log on a full disk must not fail the work that it tells of."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = exception = msg
+
+
 def _as_json(_logger: object, _level: str, event: structlog.typing.EventDict) -> str:
     return msgspec.json.encode(event, enc_hook=repr).decode()
 
@@ -46,7 +57,7 @@ def configure_logging(level: str) -> None:
     structlog.configure(
         processors=shared,
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _BestEffortLogger(sys.stderr),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()

@@ -15,7 +15,6 @@ from app.api.hits import Hits
 from app.api.inputs import require_token, server_of
 from app.api.middleware import Observed
 from app.models.answers import Health
-from app.service.dispatch import no_worker
 from app.service.server import Server, open_server
 from app.settings import ServeSettings
 from app.telemetry import Metrics
@@ -85,10 +84,8 @@ def _open_router() -> APIRouter:
 
     @router.get("/healthz", responses=errors.documented(503))
     async def get_health(request: Request) -> Health:
-        """Whether the server can take work: it has child processes, or a worker is alive."""
-        if not await server_of(request).dispatcher.can_take_work():
-            raise no_worker()
-        return Health()
+        """Whether the server can take work: it has child processes, or a live worker and a Redis with room."""
+        return await server_of(request).readiness.health()
 
     @router.get("/livez")
     async def get_liveness() -> Health:

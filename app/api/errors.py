@@ -10,7 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from app.models.answers import ProblemAnswer
-from app.problems import Problem, ProblemError, error, refuse
+from app.problems import Problem, ProblemError, error, refuse, store_failure
 from app.store.records import StoreError
 
 PROBLEM_JSON = "application/problem+json"
@@ -54,7 +54,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(StoreError)
     async def store_failed(_: Request, fault: StoreError) -> Response:
-        return respond(refuse(503, "store-unavailable", f"The store of batches cannot be used now ({fault}).").problem)
+        return respond(store_failure(fault.code, str(fault)))
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, fault: RequestValidationError) -> Response:

@@ -27,7 +27,8 @@ router = APIRouter(prefix="/v1", tags=["kernels"])
 )
 async def compile_kernel(request: Request) -> Response:
     """Verify a kernel, lower it to CUDA and compile it, or answer from the cache."""
-    return Response(await server_of(request).kernels.compile_to_json(await body_of(request)), media_type=JSON)
+    answer = server_of(request).kernels.compile_to_json(await body_of(request))
+    return Response(await unless_abandoned(request, answer), media_type=JSON)
 
 
 @router.post("/run", response_model=RunAnswer, responses=documented(404, *_REFUSALS), openapi_extra=takes(RunRequest))
@@ -42,7 +43,8 @@ async def run_kernel(request: Request) -> Response:
 )
 async def verify_kernel(request: Request) -> Response:
     """Check a kernel for a target without making machine code. Inline asm is checked only against its operands."""
-    return Response(await server_of(request).kernels.verify(await body_of(request)), media_type=JSON)
+    answer = server_of(request).kernels.verify(await body_of(request))
+    return Response(await unless_abandoned(request, answer), media_type=JSON)
 
 
 @router.get(
@@ -58,7 +60,8 @@ async def get_artifact(
     request: Request, key: str, output: Output, if_none_match: Annotated[str, Header()] = ""
 ) -> Response:
     """One output of a compiled kernel, raw. What a key names never changes."""
-    data = await server_of(request).kernels.output(key, output)
+    await body_of(request)
+    data = await unless_abandoned(request, server_of(request).kernels.output(key, output))
     headers = {
         "ETag": f'"{key}-{output}"',
         "Cache-Control": "private, max-age=31536000, immutable",

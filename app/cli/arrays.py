@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from app.models.answers import BufferAfter
 from app.runtime import values
 from ir.cuda.manifest import Binding, Manifest
-from ir.diagnostics import quote
+from ir.diagnostics import Invalid, quote
 
 _DTYPES = MappingProxyType(
     {
@@ -33,12 +34,22 @@ _DTYPES = MappingProxyType(
 def load(path: Path) -> NDArray[Any]:
     try:
         with path.open("rb") as file:
+            _require_npy(path, file.peek())
             array: NDArray[Any] = np.lib.format.read_array(file, allow_pickle=False)
     except (OSError, ValueError) as fault:
         raise click.UsageError(f"{path} is not a .npy file of numbers: {fault}") from None
     if array.dtype.kind not in "biufc":
         raise click.UsageError(f"{path} holds {array.dtype}, and a buffer holds numbers.")
     return array
+
+
+def _require_npy(path: Path, start: bytes) -> None:
+    if start.startswith(b"PK"):
+        remedy = 'Save one of its arrays by itself: numpy.save("x.npy", numpy.load(FILE)[NAME]).'
+        raise click.UsageError(f"{path} is a .npz or other ZIP archive, and --buffer takes one .npy array. {remedy}")
+    if not start.startswith(np.lib.format.MAGIC_PREFIX):
+        remedy = 'Convert text, such as CSV, with numpy.save("x.npy", numpy.loadtxt(FILE, delimiter=",")).'
+        raise click.UsageError(f"{path} is not a .npy file, which --buffer takes. {remedy}")
 
 
 def as_buffers(arrays: list[NDArray[Any]], manifest: Manifest) -> list[dict[str, object]]:
@@ -55,6 +66,8 @@ def _as_buffer(array: NDArray[Any], binding: Binding, manifest: Manifest) -> dic
     if element in _DTYPES and array.dtype == _DTYPES[element]:
         return {"data": base64.b64encode(array.tobytes()).decode(), **shape}
     flat = array.ravel()
+    if flat.dtype.kind in "iu" and not re.fullmatch(r"bool|index|[iu]\d+", element):
+        _require_exact(flat, element, binding)
     if element in ("c32", "c64"):
         flat = flat.astype(np.complex128).view(np.float64)
     elif flat.dtype.kind == "c":
@@ -63,6 +76,21 @@ def _as_buffer(array: NDArray[Any], binding: Binding, manifest: Manifest) -> dic
         "values": values.decode(flat.astype("<f8").tobytes(), "f64") if flat.dtype.kind == "f" else flat.tolist(),
         **shape,
     }
+
+
+def _require_exact(integers: NDArray[Any], element: str, binding: Binding) -> None:
+    """Floats are expected to round. An integer that does was probably saved with the wrong type."""
+    distinct, part = np.unique(integers).tolist(), {"c32": "f32", "c64": "f64"}.get(element, element)
+    try:
+        held = values.decode(values.encode(distinct + distinct, part), part)  # Twice, since fp4 comes in pairs.
+    except Invalid as misfit:
+        raise click.UsageError(f"{quote(binding.name)}: {misfit}") from None
+    for given, stored in zip(distinct, held, strict=False):
+        if given != stored:
+            raise click.UsageError(
+                f"{quote(binding.name)} holds {element}, which would round its file's integer {given} to {stored}. "
+                "Save the array as floats if that is meant."
+            )
 
 
 def cubes_to_cover(arrays: list[NDArray[Any]], manifest: Manifest) -> list[int]:

@@ -64,6 +64,7 @@ class InProcess:
 @asynccontextmanager
 async def start(settings: ServeSettings, wants_gpu: bool) -> AsyncIterator[InProcess]:
     configure_logging("warning")
-    unbounded = settings.model_copy(update={"max_queue": settings.workers + 1, "max_queue_mb": 1 << 30})
-    async with open_node(unbounded, Metrics(), look_for_gpu=wants_gpu) as node:
+    changes = {"max_queue": settings.workers + 1, "max_queue_mb": 1 << 30, "gpu": "auto" if wants_gpu else "off"}
+    unbounded = settings.model_copy(update=changes)
+    async with open_node(unbounded, Metrics(), is_a_daemon=False) as node:
         yield InProcess(Server.on(node, unbounded))

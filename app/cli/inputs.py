@@ -41,7 +41,18 @@ def find_kernels(paths: Sequence[Path], outputs: Iterable[Path] = ()) -> list[Ke
         for file in _json_files(path, skipped) if path.is_dir() else [path]:
             found.setdefault(Path(os.path.normpath(file.absolute())), file)
     root = os.path.commonpath([os.path.normpath((path if path.is_dir() else path.parent).absolute()) for path in paths])
-    return [KernelFile(shown, Path(str(full.relative_to(root)).removesuffix(".json"))) for full, shown in found.items()]
+    stems = _stems([full.relative_to(root) for full in found])
+    return [KernelFile(shown, stem) for shown, stem in zip(found.values(), stems, strict=True)]
+
+
+def _stems(files: list[Path]) -> list[Path]:
+    """Without `.json`, unless that would leave another file's name, or dots that lead out of a folder."""
+    names = set(files)
+    bare = [file.name.removesuffix(".json") for file in files]
+    return [
+        file.parent / name if name.strip(".") and file.parent / name not in names else file
+        for file, name in zip(files, bare, strict=True)
+    ]
 
 
 def inside(prefix: str, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -1,18 +1,33 @@
 """The entry point."""
 
+from pkgutil import resolve_name
+from types import MappingProxyType
+
 import click
 
-from app.cli.compile import compile_command
-from app.cli.convert import convert_command
-from app.cli.daemons import serve_command, worker_command
-from app.cli.gpu_cases import prepare_gpu_cases_command
-from app.cli.run import run_command
-
-
-@click.group(
-    commands=[serve_command, worker_command, compile_command, run_command, convert_command, prepare_gpu_cases_command],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+_COMMANDS = MappingProxyType(
+    {
+        "compile": "app.cli.compile:compile_command",
+        "convert": "app.cli.convert:convert_command",
+        "prepare-gpu-cases": "app.cli.gpu_cases:prepare_gpu_cases_command",
+        "run": "app.cli.run:run_command",
+        "serve": "app.cli.daemons:serve_command",
+        "worker": "app.cli.daemons:worker_command",
+    }
 )
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that is asked for. Imports are most of the time that a cached compile takes."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return resolve_name(_COMMANDS[cmd_name]) if cmd_name in _COMMANDS else None
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="cubekiln")
 def main() -> None:
     """Verify, compile and run CubeCL kernels, with or without a GPU."""

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import structlog
-from redis.exceptions import RedisError
 
 from app.store.records import StoreError
 
@@ -23,7 +22,7 @@ async def repeat(step: Step, seconds: float) -> None:
         try:
             await step()
             failing = False
-        except (StoreError, RedisError) as fault:
+        except StoreError as fault:
             if not failing:
                 log.warning("the store is unavailable", cause=str(fault)[:200])
             failing = True

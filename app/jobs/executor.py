@@ -1,12 +1,13 @@
 """Takes one job through a child process, and says what became of it if the child was lost."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import structlog
 
 from app.jobs.messages import Compiled, Done, Found, Job, Lookup, Outcome, Remember, Running
-from app.jobs.pool import Pool, Priority
+from app.jobs.pool import Pool, Turn
 from app.jobs.process import Child, ChildError
 from app.models.answers import RunAnswer
 from app.problems import Problem, our_bug, refuse
@@ -21,6 +22,9 @@ MAX_ATTEMPTS = 3
 RUN_GRACE_SECONDS = 10
 """A device stops by itself at its time limit, and needs a moment to say what it has found by then."""
 
+Handler = Callable[[str, Problem | None], Awaitable[None]]
+"""Takes the key of a queued job, and the outcome to give it if its earlier deliveries have used up its attempts."""
+
 
 def gave_up() -> Problem:
     return our_bug(f"The process that had this job died {MAX_ATTEMPTS} times, so it is not tried again.").problem
@@ -34,18 +38,18 @@ class Executor:
     gpu_pool: Pool | None = None
     """One child, which keeps the CUDA contexts, so that GPU runs take turns and hold none of the others."""
 
-    async def execute(self, job: Job, priority: Priority = Priority.INTERACTIVE) -> Outcome:
+    async def execute(self, job: Job, turn: Turn) -> Outcome:
         for _ in range(MAX_ATTEMPTS):
-            if outcome := await self._attempt(job, priority):
+            if outcome := await self._attempt(job, turn):
                 return outcome
         return gave_up()
 
-    async def _attempt(self, job: Job, priority: Priority) -> Outcome | None:
+    async def _attempt(self, job: Job, turn: Turn) -> Outcome | None:
         """None after a crash, which need not be this job's doing."""
         begun: list[Running] = []
         pool = self.gpu_pool if job.gpu and self.gpu_pool else self.pool
         try:
-            async with pool.borrow(priority) as child:
+            async with pool.borrow(turn, job.kind == "run") as child:
                 with self.metrics.job_seconds.labels(job.kind).time():
                     return await self._converse(child, job, begun)
         except ChildError as fault:

@@ -8,17 +8,23 @@ from contextlib import asynccontextmanager, suppress
 from uuid import uuid4
 
 import msgspec
+import structlog
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from app.jobs.background import repeating
+from app.models.answers import IgnoredWorker
 from app.runtime.gpu import Gpu
+from app.toolchain.identity import Versions
+
+log = structlog.get_logger()
 
 BEAT_SECONDS = 1
 ALIVE_SECONDS = 5
+_EVERY_VERSION = "cubekiln:versions"
 
 # Redis's clock is the only one used, so the machines need not agree on the time.
-_ANNOUNCE = """
+_ANNOUNCE = """#!lua flags=allow-oom
 redis.call('ZADD', KEYS[1], redis.call('TIME')[1] + ARGV[2], ARGV[1])
 redis.call('EXPIRE', KEYS[1], ARGV[2])
 """
@@ -35,9 +41,11 @@ class Member(msgspec.Struct, frozen=True):
 
 
 class Fleet:
-    def __init__(self, redis: Redis, compiler: str) -> None:
+    def __init__(self, redis: Redis, versions: Versions) -> None:
         self._redis = redis
-        self._compiler = compiler
+        self.versions = versions
+        self.strangers: list[IgnoredWorker] = []
+        """The live workers of other versions."""
         self._members: list[Member] = []
         self._seen_at = 0.0
 
@@ -56,8 +64,17 @@ class Fleet:
 
     async def refresh(self) -> None:
         with suppress(RedisError):
-            self._members = await self.members_of(self._compiler)
+            self._members = await self.members_of(self.versions.compiler)
             self._seen_at = time.monotonic()
+
+    async def look_for_strangers(self) -> None:
+        with suppress(RedisError):
+            entries = await self._redis.register_script(_LIST)([_EVERY_VERSION])
+            everyone = [msgspec.json.decode(entry, type=IgnoredWorker) for entry in entries]
+            strangers = [worker for worker in everyone if worker.versions.compiler != self.versions.compiler]
+            for worker in set(strangers) - set(self.strangers):
+                log.warning("a worker has another version, and shares no jobs", worker=worker, ours=self.versions)
+            self.strangers = strangers
 
     async def members_of(self, compiler: str) -> list[Member]:
         entries = await self._redis.register_script(_LIST)([_key(compiler)])
@@ -65,11 +82,12 @@ class Fleet:
 
     @asynccontextmanager
     async def membership(self, member: Member) -> AsyncIterator[None]:
-        key, entry = _key(self._compiler), msgspec.json.encode(member)
+        entries = {_key(self.versions.compiler): member, _EVERY_VERSION: IgnoredWorker(member.name, self.versions)}
 
         async def announce() -> None:
             with suppress(RedisError):
-                await self._redis.register_script(_ANNOUNCE)([key], [entry, ALIVE_SECONDS])
+                for key, entry in entries.items():
+                    await self._redis.register_script(_ANNOUNCE)([key], [msgspec.json.encode(entry), ALIVE_SECONDS])
 
         await announce()
         try:
@@ -77,7 +95,8 @@ class Fleet:
                 yield
         finally:
             with suppress(RedisError, TimeoutError):
-                await asyncio.wait_for(self._redis.zrem(key, entry), BEAT_SECONDS)
+                for key, entry in entries.items():
+                    await asyncio.wait_for(self._redis.zrem(key, msgspec.json.encode(entry)), BEAT_SECONDS)
 
 
 def _key(compiler: str) -> str:

@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from typing import Self
 from uuid import uuid4
 
@@ -14,16 +15,26 @@ import structlog
 from docket import CurrentWorker, Docket, Worker
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
+from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from app.jobs.background import repeat
-from app.jobs.delivery import Handler
-from app.jobs.executor import MAX_ATTEMPTS
+from app.jobs.executor import MAX_ATTEMPTS, Handler, gave_up
+from app.problems import Problem, store_failure
 from app.store.records import StoreError
-from app.store.redis_client import TIMEOUT_SECONDS
+from app.store.redis_client import FULL, TIMEOUT_SECONDS, follow_failovers, store_errors
 
 log = structlog.get_logger()
 
+INTERACTIVE, RUNS, BATCH, UNWANTED = "interactive", "runs", "batch", "unwanted"
+"""Each architecture of GPU has a lane too."""
+
 DELIVERIES_KEPT = timedelta(days=1)
+
+_COUNT_DELIVERY = """#!lua flags=allow-oom
+local count = redis.call('INCR', KEYS[1])
+redis.call('EXPIRE', KEYS[1], ARGV[1])
+return {count, redis.call('GET', KEYS[2])}
+"""
 
 
 class _LaneWorker(Worker):
@@ -57,7 +68,7 @@ class Lanes:
             async with asyncio.timeout(TIMEOUT_SECONDS), self._connections:  # Docket would wait for ever.
                 await docket.add_many([docket.call(_deliver, key=key)(key) for key in keys])
         except TimeoutError as fault:
-            raise RedisError("Redis did not take the tasks in time") from fault
+            raise RedisTimeoutError("Redis did not take the tasks in time") from fault
 
     async def depth(self, lane: str) -> int:
         """The tasks that are waiting or running."""
@@ -75,20 +86,6 @@ class Lanes:
             await asyncio.wait(tasks)
 
     async def _consume(self, lane: str, handler: Handler, concurrency: int, lease_seconds: float) -> None:
-        async def handle(key: str) -> None:
-            # Docket would deliver a job that kills its worker for ever. Only a death leaves the count behind.
-            deliveries = f"{self._prefix}:deliveries:{key}"
-            try:
-                counting = self._redis.pipeline()
-                counting.incr(deliveries)
-                counting.expire(deliveries, DELIVERIES_KEPT)
-                count, _ = await counting.execute()
-                await handler(key, count > MAX_ATTEMPTS)
-            except (RedisError, StoreError) as fault:
-                log.warning("a job is left to be queued again", lane=lane, cause=str(fault)[:200])
-            with suppress(RedisError):
-                await self._redis.delete(deliveries)
-
         async def work() -> None:
             worker = _LaneWorker(
                 await self._docket(lane),
@@ -99,11 +96,29 @@ class Lanes:
                 scheduling_resolution=timedelta(seconds=2),
                 schedule_automatic_tasks=False,
             )
-            worker.handle = handle
-            async with worker:
-                await worker.run_forever()
+            worker.handle = partial(self._handle, handler)
+            with store_errors():
+                async with worker:
+                    await worker.run_forever()
 
         await repeat(work, 0)
+
+    async def _handle(self, handler: Handler, key: str) -> None:
+        """A job that kills its worker, or that Redis keeps failing on, would come back for ever. So those count."""
+        notes = deliveries, last_failure = [f"{self._prefix}:{part}:{key}" for part in ("deliveries", "failure")]
+        try:
+            with store_errors():
+                counting = self._redis.register_script(_COUNT_DELIVERY)
+                count, failure = await counting(notes, [int(DELIVERIES_KEPT.total_seconds())])
+                await handler(key, _given_up(failure) if count > MAX_ATTEMPTS else None)
+        except StoreError as fault:
+            log.warning("a job is left to be queued again", cause=str(fault))
+            if fault.code != FULL:
+                with suppress(RedisError):
+                    await self._redis.set(last_failure, str(fault), ex=DELIVERIES_KEPT)
+                return
+        with suppress(RedisError):
+            await self._redis.delete(deliveries, last_failure)
 
     async def _docket(self, lane: str) -> Docket:
         async with self._opening:
@@ -111,4 +126,14 @@ class Lanes:
                 docket = Docket(f"{self._prefix}:lane:{lane}", self._url, execution_ttl=timedelta(0))
                 docket.register(_deliver)
                 self._dockets[lane] = await self._stack.enter_async_context(docket)
+                async with docket.redis() as client:
+                    assert isinstance(client, Redis)
+                    follow_failovers(client.connection_pool)
         return self._dockets[lane]
+
+
+def _given_up(failure: bytes | None) -> Problem:
+    if not failure:
+        return gave_up()
+    message = f"A worker failed {MAX_ATTEMPTS} times to fetch this job or to store its result. {failure.decode()}"
+    return store_failure("store-unavailable", message)

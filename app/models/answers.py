@@ -1,5 +1,6 @@
 """Answer bodies."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -22,7 +23,7 @@ Omittable = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
 
 
 class Answer(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
 
     def to_json(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self)
@@ -154,9 +155,19 @@ class BatchPage(BatchReceipt):
     state: Literal["running", "done", "cancelled"]
     counts: dict[batches.Status, int]
     """Of the whole batch."""
+    waiting_for: Omittable[str] = None
+    """Why a running batch cannot go on now. It does so by itself once that is mended."""
     items: list[BatchItem]
     next: int | None
     """The `offset` of the next page, or null on the last."""
+
+
+@dataclass(frozen=True, slots=True)
+class IgnoredWorker:
+    """A live worker on the same Redis. It takes none of this server's jobs, since its `compiler` is another."""
+
+    name: str
+    versions: Versions
 
 
 class Capabilities(Answer):
@@ -169,9 +180,12 @@ class Capabilities(Answer):
     devices: list[Device]
     """Those that can take a run now."""
     gpus: list[Gpu]
+    ignored_workers: list[IgnoredWorker] = []
     inline_asm: bool
     limits: dict[str, int | float]
 
 
 class Health(Answer):
     status: Literal["ok"] = "ok"
+    trouble: Omittable[str] = None
+    """What is wrong with its store. The server's own children still compile and run."""

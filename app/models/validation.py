@@ -15,7 +15,7 @@ Path = tuple[str | int, ...]
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
 
 def explain(failure: ValidationError, model: type[Model], document: object) -> list[Diagnostic]:

@@ -1,14 +1,23 @@
 """Cuts a batch request into compile requests. Kernels stay raw bytes: a child process parses them later."""
 
+from functools import cache
+from itertools import count
+
 import msgspec
 from msgspec import Raw
 
 from app.models import documents
 from app.models.requests import MAX_BATCH_ITEMS
-from app.problems import error, invalid, refuse
+from app.problems import ProblemError, error, invalid, refuse, under
 from app.store.batches import Item
 from ir.cuda.targets import TARGETS
 from ir.diagnostics import MAX_DIAGNOSTICS, Place, quote, suggest
+
+MAX_FIELDS = 1000
+
+
+class _FieldName(str):
+    """A type that msgspec does not know, so that a hook sees each name as it is read."""
 
 
 def split(body: bytes) -> tuple[list[bytes], list[Item]]:
@@ -20,8 +29,7 @@ def split(body: bytes) -> tuple[list[bytes], list[Item]]:
         for index, source in enumerate(sources):
             items += _items(index, source)
             if len(items) > MAX_BATCH_ITEMS:
-                message = f"A batch may have {MAX_BATCH_ITEMS:,} items, with one for each target. Send several batches."
-                raise refuse(413, "too-many-items", message, "/items")
+                raise _too_many_items()
     return [bytes(source) for source in sources], items
 
 
@@ -45,7 +53,7 @@ def _entries(body: Raw) -> list[Raw]:
         if name != "items"
     ]
     try:
-        entries = msgspec.json.decode(fields.get("items", b"[]"), type=list[Raw])
+        entries = msgspec.json.decode(_bounded(fields.get("items", Raw(b"[]"))), type=list[Raw])
     except msgspec.ValidationError:
         entries = []
     if not entries:
@@ -60,9 +68,12 @@ def _items(index: int, source: Raw) -> list[Item]:
         fault = error("invalid-value", message, Place("").at("items", index, "targets", *steps).pointer)
         return Item(index, status="error", diagnostics=[fault])
 
-    fields = _fields(source) or {}
     try:
-        targets = msgspec.json.decode(fields.get("targets", b"null"), type=list[str] | None)
+        fields = _fields(source) or {}
+    except ProblemError as refusal:
+        return [Item(index, status="error", diagnostics=under(f"/items/{index}", refusal.problem.diagnostics))]
+    try:
+        targets = msgspec.json.decode(_bounded(fields.get("targets", Raw(b"null"))), type=list[str] | None)
     except msgspec.ValidationError:
         targets = []
     if targets is None:
@@ -80,7 +91,38 @@ def _items(index: int, source: Raw) -> list[Item]:
 
 
 def _fields(document: bytes | Raw) -> dict[str, Raw] | None:
+    seen = count(1)
+
+    def counted(_: type, name: str) -> _FieldName:
+        if next(seen) > MAX_FIELDS:
+            raise refuse(413, "too-large", f"This object has more than {MAX_FIELDS:,} fields. /docs lists its own.")
+        return _FieldName(name)
+
     try:
-        return msgspec.json.decode(document, type=dict[str, Raw])
+        fields = msgspec.json.decode(document, type=dict[_FieldName, Raw], dec_hook=counted)
     except msgspec.ValidationError:
         return None
+    return {str(name): value for name, value in fields.items()}
+
+
+def _bounded(array: Raw) -> Raw:
+    """Refuses a list that is too long, before each of its entries has cost an object."""
+    if len(array) <= 2 * MAX_BATCH_ITEMS:
+        return array
+    try:
+        _one_too_many().decode(array)
+    except msgspec.ValidationError:
+        return array
+    raise _too_many_items()
+
+
+@cache
+def _one_too_many() -> msgspec.json.Decoder[msgspec.Struct]:
+    """It fails on a shorter list, and skips the rest of a longer one."""
+    entries = [(f"entry{index}", Raw) for index in range(MAX_BATCH_ITEMS + 1)]
+    return msgspec.json.Decoder(msgspec.defstruct("Entries", entries, array_like=True))
+
+
+def _too_many_items() -> ProblemError:
+    message = f"A batch may have {MAX_BATCH_ITEMS:,} items, with one for each target. Send several batches."
+    return refuse(413, "too-many-items", message, "/items")

@@ -4,22 +4,16 @@ The queue is topped up from the store, a window at a time. So batches take turns
 item whose task or result was lost is simply queued again.
 """
 
-import asyncio
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass
 
 import structlog
-from cachetools import TTLCache
 from msgspec.msgpack import encode
 from msgspec.structs import replace
 
-from app.jobs.delivery import BATCH, Delivery, Handler
-from app.jobs.executor import Executor, gave_up
-from app.jobs.fleet import Fleet
+from app.jobs.executor import Executor
+from app.jobs.items import ItemQueue
 from app.jobs.messages import Job, Outcome
-from app.jobs.pool import Priority
-from app.models.requests import MAX_BATCH_ITEMS
+from app.jobs.pool import Priority, Turn
 from app.problems import Problem, ProblemError, our_bug, refuse, under
 from app.service.batch_requests import compile_request
 from app.service.kernels import Kernels
@@ -29,18 +23,6 @@ from app.store.records import StoreError, artifact_name, output_name, seal
 log = structlog.get_logger()
 
 FEED_SECONDS = 0.1
-READD_SECONDS = 3
-RESERVE_ITEMS = 64
-"""What is kept queued beyond the items being compiled: enough for a worker between two top-ups."""
-
-
-class ItemQueue(Protocol):
-    async def vacancies(self) -> int: ...
-
-    async def takes(self, batch: Batch) -> bool: ...
-
-    async def add(self, keys: Iterable[str]) -> None:
-        """A key that is already waiting or running is left alone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,14 +39,14 @@ class BatchRunner:
                 indices = await self.store.pending(batch.id, max(1, vacancies // len(batches)))
                 await queue.add(f"{batch.id}:{index}" for index in indices)
 
-    async def compile_item(self, key: str, exhausted: bool) -> None:
+    async def compile_item(self, key: str, given_up: Problem | None) -> None:
         batch_id, _, position = key.partition(":")
         index = int(position)
         progress, items = await self.store.progress(batch_id), await self.store.items(batch_id, range(index, index + 1))
         if not progress or not items or (item := items[0]).status != "pending":
             return
-        if exhausted:
-            await self.store.finish(progress.batch, index, _failed(item, gave_up()), {})
+        if given_up:
+            await self.store.finish(progress.batch, index, _failed(item, given_up), {})
         elif source := await self.store.source(batch_id, item.source):
             with structlog.contextvars.bound_contextvars(request_id=key):
                 await self.store.finish(progress.batch, index, *await self._compile(progress.batch, item, source))
@@ -100,70 +82,9 @@ class BatchRunner:
         return finished, {name: await seal(name, value) for name, value in kept.items()}
 
     async def _execute(self, _identity: str, job: Job) -> Outcome:
-        return await self.executor.execute(job, Priority.BATCH)
+        return await self.executor.execute(job, Turn(Priority.BATCH))
 
 
 def _failed(item: Item, problem: Problem) -> Item:
     diagnostics = under(f"/items/{item.source}", problem.diagnostics)
     return replace(item, status="error", diagnostics=diagnostics, truncated=problem.truncated)
-
-
-@dataclass
-class LocalItems:
-    """The queue of a server without Redis."""
-
-    handle: Handler
-    slots: asyncio.Semaphore
-    window: int
-    _tasks: dict[str, asyncio.Task[None]] = field(default_factory=dict)
-
-    async def vacancies(self) -> int:
-        return 2 * self.window if len(self._tasks) < self.window else 0
-
-    async def takes(self, batch: Batch) -> bool:
-        return True
-
-    async def add(self, keys: Iterable[str]) -> None:
-        for key in keys:
-            if key not in self._tasks:
-                self._tasks[key] = asyncio.create_task(self._deliver(key))
-
-    async def aclose(self) -> None:
-        """What is left stays pending in the store, for the next start."""
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def _deliver(self, key: str) -> None:
-        try:
-            async with self.slots:
-                await self.handle(key, False)
-        except StoreError as fault:
-            log.warning("a batch item is left to be queued again", cause=str(fault))
-            await asyncio.sleep(1)
-        finally:
-            del self._tasks[key]
-
-
-@dataclass(frozen=True, slots=True)
-class SharedItems:
-    """The queue that all workers of one version share. Any of them tops it up."""
-
-    lanes: Delivery
-    fleet: Fleet
-    compiler: str
-    _just_added: TTLCache[str, None] = field(default_factory=lambda: TTLCache(MAX_BATCH_ITEMS, READD_SECONDS))
-
-    async def vacancies(self) -> int:
-        window = RESERVE_ITEMS + sum(member.children for member in self.fleet.members)
-        return 2 * window if await self.lanes.depth(BATCH) < window else 0
-
-    async def takes(self, batch: Batch) -> bool:
-        """A batch stays with its version while that has a worker, and is adopted after an upgrade."""
-        return batch.compiler == self.compiler or not await self.fleet.members_of(batch.compiler)
-
-    async def add(self, keys: Iterable[str]) -> None:
-        if fresh := [key for key in keys if key not in self._just_added]:
-            await self.lanes.add(BATCH, fresh)
-            self._just_added.update(dict.fromkeys(fresh))

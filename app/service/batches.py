@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from uuid import uuid4
@@ -10,7 +9,7 @@ from uuid import uuid4
 from app.models.answers import BatchItem, BatchPage, BatchReceipt
 from app.problems import refuse
 from app.service.batch_requests import split
-from app.service.dispatch import no_worker
+from app.service.readiness import Readiness
 from app.settings import MB, ServeSettings
 from app.store.batches import Batch, BatchStore, Item, Progress
 from app.store.records import digest
@@ -21,7 +20,7 @@ class Batches:
     store: BatchStore
     settings: ServeSettings
     compiler: str
-    can_take_work: Callable[[], Awaitable[bool]]
+    readiness: Readiness
 
     async def accept(self, body: bytes, idempotency_key: str | None, client: str = "") -> BatchReceipt:
         """The idempotency key decides the id, so the store itself turns a second copy away."""
@@ -30,8 +29,7 @@ class Batches:
         if not (idempotency_key and await self.store.progress(batch_id)):
             sources, items = await asyncio.to_thread(split, body)
             await self._require_room(len(body))
-            if not await self.can_take_work():
-                raise no_worker()
+            await self.readiness.require_worker()
             expires_at = time.time() + self.settings.batch_hours * 3600
             batch = Batch(batch_id, request_digest, self.compiler, self.settings.inline_asm, len(items), expires_at)
             await self.store.create(batch, sources, items)
@@ -48,6 +46,7 @@ class Batches:
             **dict(_receipt(progress.batch)),
             state="cancelled" if progress.cancelled else "running" if waiting else "done",
             counts={"pending": waiting, "ok": progress.ok, "error": progress.error, "cancelled": dropped},
+            waiting_for=await self.readiness.what_holds_batches() if waiting else None,
             items=[_shown(item, progress.cancelled) for item in await self.store.items(batch_id, indices)],
             next=indices.stop if indices.stop < progress.batch.size else None,
         )

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import get_args
 
 from app.jobs.background import repeating
+from app.jobs.dispatch import Dispatcher
 from app.models.answers import Capabilities
 from app.models.requests import MAX_BATCH_ITEMS
 from app.service.batches import Batches
-from app.service.dispatch import Dispatcher
 from app.service.kernels import Kernels
 from app.service.node import Node, open_node, taking_work
+from app.service.readiness import Readiness
 from app.settings import MB, ServeSettings
 from app.store.records import Output
 from app.telemetry import Metrics
@@ -26,17 +27,17 @@ class Server:
     settings: ServeSettings
     versions: Versions
     dispatcher: Dispatcher
+    readiness: Readiness
     kernels: Kernels
     batches: Batches
 
     @classmethod
     def on(cls, node: Node, settings: ServeSettings) -> "Server":
-        fleet, queue = (node.cluster.fleet, node.cluster.queue) if node.cluster else (None, None)
-        dispatcher = Dispatcher(settings, node.executor, node.gpu, fleet, queue)
-        fingerprint = node.versions.compiler
+        dispatcher = Dispatcher(settings, node.executor, node.gpu, node.cluster)
+        readiness, fingerprint = Readiness(dispatcher, node.store), node.versions.compiler
         kernels = Kernels(dispatcher.submit, node.executor.cache, node.batches, fingerprint, settings.inline_asm)
-        batches = Batches(node.batches, settings, fingerprint, dispatcher.can_take_work)
-        return cls(settings, node.versions, dispatcher, kernels, batches)
+        batches = Batches(node.batches, settings, fingerprint, readiness)
+        return cls(settings, node.versions, dispatcher, readiness, kernels, batches)
 
     async def run(self, body: bytes, client: str = "") -> bytes:
         await self.dispatcher.can_take_work()  # A worker that has only just started may have a GPU.
@@ -56,6 +57,7 @@ class Server:
             ops=compiler.op_catalog(),
             devices=["simulator", "gpu"] if gpus else ["simulator"] if has_workers else [],
             gpus=gpus,
+            ignored_workers=self.dispatcher.cluster.fleet.strangers if self.dispatcher.cluster else [],
             inline_asm=settings.inline_asm,
             limits={
                 "body_bytes": settings.max_body_mb * MB,
@@ -66,7 +68,7 @@ class Server:
                 "compile_seconds": settings.compile_seconds,
                 "job_memory_bytes": settings.job_memory_mb * MB,
                 "run_seconds": settings.run_seconds,
-                "run_steps": settings.run_steps,
+                "run_steps": self.dispatcher.executor.pool.limits.run_steps,
                 "run_buffer_bytes": settings.run_buffers_mb * MB,
                 "batch_items": MAX_BATCH_ITEMS,
                 "batch_seconds": settings.batch_hours * 3600,

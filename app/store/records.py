@@ -33,6 +33,10 @@ _INLINE_BYTES = 128 << 10
 class StoreError(Exception):
     """A store could not be read or written."""
 
+    def __init__(self, cause: object, code: str = "store-unavailable") -> None:
+        super().__init__(cause)
+        self.code = code
+
 
 class Artifact(msgspec.Struct, frozen=True):
     """One kernel, compiled for one target with one set of options."""

@@ -37,6 +37,7 @@ local function close()
     release(sources)
 end
 """
+_FREES_MEMORY = "#!lua flags=allow-oom"
 _CREATE = """
 if redis.call('EXISTS', record) == 1 then return end
 local batch, source_count, item_count = ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
@@ -118,20 +119,20 @@ class RedisBatches:
         await self._run(_FINISH, batch.id, batch.expires_at, index, item.status, encode(item), *entries)
 
     async def cancel(self, batch_id: str) -> None:
-        await self._run(_CANCEL, batch_id, 0)
+        await self._run(_CANCEL, batch_id, 0, header=_FREES_MEMORY)
 
     async def pinned(self, name: str) -> bytes | None:
         entry: bytes | None = await self._command("GET", PIN + name)
         return entry
 
     async def stored_bytes(self) -> int:
-        return int(await self._run(_STORED_BYTES, "", time.time()))
+        return int(await self._run(_STORED_BYTES, "", time.time(), header=_FREES_MEMORY))
 
-    async def _run(self, script: str, batch_id: str, moment: float, *arguments: Any) -> Any:
+    async def _run(self, script: str, batch_id: str, moment: float, *arguments: Any, header: str = "#!lua") -> Any:
         own = [_key(batch_id, part) for part in ("record", "sources", "pending")]
         keys = [*own, RUNNING, PREFIX + "sizes", PREFIX + "expiries"]
         with store_errors():
-            return await self._redis.register_script(_PRELUDE + script)(
+            return await self._redis.register_script(header + _PRELUDE + script)(
                 keys, [batch_id, _milliseconds(moment), *arguments]
             )
 

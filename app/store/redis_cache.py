@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from redis.asyncio import Redis
+from redis.exceptions import RedisError
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from app.store.records import StoreError
@@ -53,8 +54,10 @@ class RedisCache:
             pipeline = self._redis.pipeline(transaction=False)
             pipeline.getex(ENTRY + name, ex=self._max_idle_seconds)
             pipeline.zadd(LAST_USED, {ENTRY + name: time.time()}, xx=True)
-            entry: bytes | None = (await pipeline.execute())[0]
-            return entry
+            entry, _ = await pipeline.execute(raise_on_error=False)  # A full Redis refuses only the second.
+            if isinstance(entry, RedisError):
+                raise entry
+            return entry if isinstance(entry, bytes) else None
 
     async def put(self, name: str, entry: bytes) -> None:
         with self._guard():

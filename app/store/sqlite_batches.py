@@ -2,7 +2,6 @@
 
 import asyncio
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 from msgspec.msgpack import decode, encode
 
 from app.store.batches import VERSION, Batch, Item, Progress
-from app.store.records import StoreError
+from app.store.sqlite_file import SqliteFile
 
 T = TypeVar("T")
 
@@ -35,15 +34,10 @@ CREATE INDEX IF NOT EXISTS expiring_pins ON pins (expires_at);
 
 class SqliteBatches:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / f"batches-v{VERSION}.sqlite3"
-        self._lock = threading.Lock()
-        self._connection: sqlite3.Connection | None = None
+        self.file = SqliteFile(folder / f"batches-v{VERSION}.sqlite3", _SCHEMA)
 
     def close(self) -> None:
-        with self._lock:
-            if self._connection:
-                self._connection.close()
-            self._connection = None
+        self.file.close()
 
     async def create(self, batch: Batch, sources: Sequence[bytes], items: Sequence[Item]) -> None:
         def write(db: sqlite3.Connection) -> None:
@@ -124,23 +118,7 @@ class SqliteBatches:
         return await self._transact(lambda db: db.execute(query, parameters).fetchall())
 
     async def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        def locked() -> T:
-            with self._lock, self._connect() as db:
-                return work(db)
-
-        try:
-            return await asyncio.to_thread(locked)
-        except (sqlite3.Error, OSError) as fault:
-            raise StoreError(f"{self._path.name}: {fault}") from fault
-
-    def _connect(self) -> sqlite3.Connection:
-        """Opened on first use, so that a broken file or folder costs the batches and nothing else."""
-        if self._connection is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(self._path, check_same_thread=False, isolation_level="IMMEDIATE")
-            connection.executescript(_SCHEMA)
-            self._connection = connection
-        return self._connection
+        return await asyncio.to_thread(self.file.transact, work)
 
 
 def _purge(db: sqlite3.Connection) -> None:

@@ -128,7 +128,7 @@ class Worker(Daemon):
 
 class Redis(Daemon):
     def __init__(self, folder):
-        port = free_port()
+        self.port = port = free_port()
         self.url = f"redis://127.0.0.1:{port}"
         self.client = redis.Redis(port=port, retry=None)
         options = ["--port", port, "--bind", "127.0.0.1", "--dir", folder, "--appendonly", "yes", "--save", ""]
@@ -137,3 +137,18 @@ class Redis(Daemon):
     def is_ready(self):
         with suppress(redis.RedisError):
             return self.client.ping()
+
+    def follow(self, primary):
+        primary.client.config_set("repl-diskless-sync-delay", 0)
+        self.client.replicaof("127.0.0.1", primary.port)
+        eventually(lambda: self.client.info("replication")["master_link_status"] == "up")
+
+    def succeed(self, primary, relay):
+        """A planned failover. The old primary keeps its connections."""
+        primary.client.client_pause(PATIENCE_SECONDS * 1000, all=False)
+        written = primary.client.info("replication")["master_repl_offset"]
+        eventually(lambda: self.client.info("replication")["master_repl_offset"] >= written)
+        self.client.replicaof("no", "one")
+        relay.redis = self
+        primary.client.replicaof("127.0.0.1", self.port)
+        primary.client.client_unpause()

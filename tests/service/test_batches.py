@@ -1,9 +1,12 @@
 import io
 import json
+import tracemalloc
 import zipfile
 
 import pytest
 
+from app.problems import ProblemError
+from app.service.batch_requests import split
 from tests.service.daemons import eventually
 from tests.service.kernels import example, misspelt, places, scale, slow
 
@@ -118,3 +121,23 @@ def test_a_request_goes_before_the_items_that_wait(serve):
     server.ok("compile", kernel=scale())
     assert server.metric("cubekiln_compilations_total") <= before + 2  # Its own, and the one that was running.
     assert server.batch(batch_id)["state"] == "running"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"items": [%s{}]}' % (b"{}," * 3_000_000),
+        b'{"items": [{"targets": [%s""]}]}' % (b'"ab",' * 2_000_000),
+        b'{%s"items": [{}]}' % b"".join(b'"%d":0,' % n for n in range(800_000)),
+    ],
+    ids=["items", "targets", "fields"],
+)
+def test_a_batch_of_very_many_small_parts_is_refused_cheaply(body):
+    tracemalloc.start()
+    try:
+        with pytest.raises(ProblemError) as refusal:
+            split(body)
+        assert tracemalloc.get_traced_memory()[1] < 3 * len(body)
+    finally:
+        tracemalloc.stop()
+    assert refusal.value.problem.status == 413

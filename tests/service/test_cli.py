@@ -210,3 +210,37 @@ def test_prepare_gpu_cases(cubekiln, save, tmp_path):
     (case,) = cases.load(tmp_path / "cases.bin")
     assert (case.cubin[:4], case.packed.buffers) == (b"\x7fELF", (np.float32(1).tobytes(),))
     assert case.expected == (cases.Expected(np.float32(2.5).tobytes()),)
+
+
+def test_names_of_dots_stay_under_the_output_folder(cubekiln, save, server, tmp_path):
+    names = ["...json", "..json", "a", "a.json"]
+    for name in names:
+        save(f"in/{name}", scale())
+    assert (
+        cubekiln("compile", *(f"in/{name}" for name in names), "--out", "top/out", "--server", server.url).returncode
+        == 0
+    )
+    written = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("kernel.ptx"))
+    assert written == [f"top/out/{name}/sm_90/kernel.ptx" for name in names]
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("x.csv", lambda path: path.write_text("1,2,3\n"), "numpy.loadtxt"),
+        ("x.npz", lambda path: np.savez(path, x=[1.0]), "ZIP archive"),
+        ("x.npy", lambda path: np.save(path, [1, 2**24 + 1]), "round its file's integer 16777217 to 16777216"),
+    ],
+)
+def test_a_buffer_that_cannot_be_used_names_its_cause(cubekiln, server, tmp_path, name, write, cause):
+    write(tmp_path / name)
+    done = cubekiln("run", SCALE, "--buffer", name, "--scalar", "factor=1", "--server", server.url)
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_a_cached_compile_starts_no_child_and_loads_no_heavy_library(cubekiln):
+    assert cubekiln("compile", SCALE).returncode == 0
+    imports = cubekiln("compile", SCALE, PYTHONPROFILEIMPORTTIME="1").stderr  # A child would inherit it.
+    modules = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "app.jobs.pool" in modules
+    assert modules.isdisjoint({"numpy", "redis", "fastapi", "ir.compiler"})

@@ -17,16 +17,14 @@ from tests.service.kernels import endless, launch, places, scale, slow, with_asm
 
 
 def busy_child(server):
-    """The only child, once it has spent a little time on a job."""
+    """The child that is spending time on a job."""
 
     def spent(child):
         return sum(child.cpu_times()[:2])
 
     eventually(lambda: server.metric("cubekiln_queued_jobs"))
-    (child,) = server.children
-    before = spent(child)
-    eventually(lambda: spent(child) > before + 0.05)
-    return child
+    before = {child: spent(child) for child in server.children}
+    return eventually(lambda: next((child for child in before if spent(child) > before[child] + 0.05), None))
 
 
 @pytest.mark.parametrize(
@@ -74,9 +72,11 @@ def test_a_busy_child_dies_with_its_server(serve, clients):
 
 def test_a_run_ends_when_its_client_leaves(serve):
     server = serve("--run-seconds", 1000, "--run-steps", 10**12)
+    assert "--run-steps is lowered to 20,000,000" in server.log
+    assert server.http.get("/v1/capabilities").json()["limits"]["run_steps"] == 20_000_000
     client = HTTPConnection(server.url.removeprefix("http://"))
     client.request("POST", "/v1/run", json.dumps({"kernel": endless(), "launch": launch()}))
-    busy_child(server)
+    eventually(lambda: server.metric("cubekiln_compilations_total"))
     client.close()
     assert server.ok("run", kernel=scale(), launch=launch())["status"] == "ok"
     assert server.metric("cubekiln_requests_total", route="/v1/run", status="499") == 1

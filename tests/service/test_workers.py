@@ -98,6 +98,12 @@ def test_a_worker_of_another_version_takes_nothing_but_a_batch_left_behind(api, 
         source.write("# The next release.\n")
     work(env={"PYTHONPATH": str(tmp_path / "next")})
     kernel = scale()
+    eventually(lambda: "a worker has another version" in api.log)
+    capabilities = api.http.get("/v1/capabilities").json()
+    (ignored,) = capabilities["ignored_workers"]
+    assert [name for name, version in ignored["versions"].items() if version != capabilities["versions"][name]] == [
+        "compiler"
+    ]
     assert api.post("compile", kernel=kernel).status_code == 503
     ours = work()
     key = api.ok("compile", kernel=kernel)["key"]

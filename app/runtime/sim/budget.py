@@ -3,8 +3,7 @@
 import time
 from dataclasses import dataclass
 
-MAX_STEPS = 20_000_000
-"""A record in the shadow has 26 bits for its time, and a step takes up to three ticks."""
+from app.runtime.limits import MAX_STEPS
 
 
 @dataclass(frozen=True, slots=True)

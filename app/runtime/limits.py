@@ -1,0 +1,4 @@
+"""The devices' limits that a process needs to know without loading NumPy."""
+
+MAX_STEPS = 20_000_000
+"""Of a simulated run. A record in the shadow has 26 bits for its time, and a step takes up to three ticks."""
