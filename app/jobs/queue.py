@@ -158,9 +158,8 @@ class JobQueue:
         lane = job.gpu or (RUNS if job.kind == "run" else INTERACTIVE)
         self._calls[call.ticket] = call
         try:
+            await self._lanes.add(lane, [call.ticket])
             while await self._fleet.serves(job.gpu):
-                if turn.priority is not Priority.UNWANTED:
-                    await self._lanes.add(lane, [call.ticket])  # Again each time, in case the task was lost.
                 with suppress(TimeoutError):
                     await asyncio.wait_for(call.news.wait(), POLL_SECONDS)
                 call.news.clear()
@@ -173,6 +172,8 @@ class JobQueue:
                     raise out_of_memory()
                 if not is_queued:
                     break
+                if turn.priority is not Priority.UNWANTED:
+                    await self._lanes.add(lane, [call.ticket])  # In case the task was lost, or moved to the back.
             return None
         finally:
             if self._calls.get(call.ticket) is call:

@@ -63,7 +63,7 @@ class _TimesSilence(Connection):
         self._reader.feed_data = hear  # type: ignore[method-assign]
 
     async def send_packed_command(self, command: bytes | str | Iterable[bytes], check_health: bool = True) -> None:
-        await self.connect()  # Its handshake must not count as this command.
+        await self.connect()  # type: ignore[no-untyped-call]  # First, or its handshake would reset the patience.
         whole = command.encode() if isinstance(command, str) else command
         data = memoryview(whole if isinstance(whole, bytes) else b"".join(whole))
         self._patience = TIMEOUT_SECONDS + min(len(data), BUFFERED_BYTES) / SLOWEST_BYTES_PER_SECOND
@@ -74,9 +74,10 @@ class _TimesSilence(Connection):
     async def read_response(self, *arguments: Any, **options: Any) -> Any:
         if options.get("timeout") is not None:
             return await super().read_response(*arguments, **options)
+        options["timeout"] = math.inf
         try:
             async with asyncio.timeout(self._patience) as self._silence:
-                return await super().read_response(*arguments, **options | {"timeout": math.inf})
+                return await super().read_response(*arguments, **options)
         except TimeoutError:
             raise RedisTimeoutError("Redis is silent.") from None
         finally:

@@ -216,12 +216,9 @@ def test_names_of_dots_stay_under_the_output_folder(cubekiln, save, server, tmp_
     names = ["...json", "..json", "a", "a.json"]
     for name in names:
         save(f"in/{name}", scale())
-    assert (
-        cubekiln("compile", *(f"in/{name}" for name in names), "--out", "top/out", "--server", server.url).returncode
-        == 0
-    )
-    written = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("kernel.ptx"))
-    assert written == [f"top/out/{name}/sm_90/kernel.ptx" for name in names]
+    done = cubekiln("compile", *(f"in/{name}" for name in names), "--out", "top/out", "--server", server.url)
+    written = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("kernel.ptx")}
+    assert (done.returncode, written) == (0, {f"top/out/{name}/sm_90/kernel.ptx" for name in names})
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import subprocess
+import time
 from functools import partial
 from http.client import HTTPConnection
 from urllib.error import HTTPError
@@ -17,14 +18,16 @@ from tests.service.kernels import endless, launch, places, scale, slow, with_asm
 
 
 def busy_child(server):
-    """The child that is spending time on a job."""
+    """The child that has the job, once no other is still starting."""
 
-    def spent(child):
-        return sum(child.cpu_times()[:2])
+    def the_only_one_at_work():
+        before = {child: sum(child.cpu_times()[:2]) for child in server.children}
+        time.sleep(0.1)
+        busy = [child for child, spent in before.items() if sum(child.cpu_times()[:2]) > spent]
+        return len(busy) == 1 and busy[0]
 
     eventually(lambda: server.metric("cubekiln_queued_jobs"))
-    before = {child: spent(child) for child in server.children}
-    return eventually(lambda: next((child for child in before if spent(child) > before[child] + 0.05), None))
+    return eventually(the_only_one_at_work)
 
 
 @pytest.mark.parametrize(
@@ -58,6 +61,7 @@ def test_a_job_outlives_a_crash_of_its_child_but_not_three(serve, clients):
 def test_a_busy_child_dies_with_its_server(serve, clients):
     server = serve()
     clients.submit(server.post, "run", kernel=endless(), launch=launch())
+    eventually(lambda: server.metric("cubekiln_compilations_total"))
     child = busy_child(server)
     server.kill()
 

@@ -138,7 +138,13 @@ async def test_expiry_frees_a_batch_but_not_what_a_later_one_holds(batches):
     assert await batches.stored_bytes() < empty + 50_000
 
 
-async def test_a_damaged_database_is_a_store_error(tmp_path):
+async def test_a_file_that_is_no_database_is_set_aside(tmp_path):
     (tmp_path / "batches-v1.sqlite3").write_bytes(b"not a database" * 100)
-    with pytest.raises(StoreError, match="not a database"):
-        await SqliteBatches(tmp_path).running()
+    assert await SqliteBatches(tmp_path).running() == []
+    assert [path.read_bytes() for path in tmp_path.glob("damaged-*.sqlite3")] == [b"not a database" * 100]
+
+
+async def test_a_folder_that_cannot_be_made_is_a_store_error(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(StoreError, match="Not a directory"):
+        await SqliteBatches(tmp_path / "file" / "cache").running()
