@@ -150,7 +150,7 @@ class Op:
 
 
 @dataclass(frozen=True, slots=True)
-class Binding:
+class BoundParam:
     """A parameter that takes an entry of a launch's `buffers`."""
 
     value: Value
@@ -174,7 +174,7 @@ class Kernel:
     mode: Mode = "checked"
     address_type: Scalar = U32
     abi: AbiName = "cubekiln-1"
-    bindings: list[Binding] = field(default_factory=list)
+    bindings: list[BoundParam] = field(default_factory=list)
     scalars: list[ScalarParam] = field(default_factory=list)
     body: Region = field(default_factory=lambda: Region((), []))
     sources: list[tuple[Op, Place]] = field(default_factory=list)

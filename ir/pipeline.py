@@ -5,7 +5,7 @@ from functools import cached_property
 from ir.core import Kernel
 from ir.cuda import matrices
 from ir.cuda.describe import describe
-from ir.cuda.emit.program import Program, emit
+from ir.cuda.emit.program import CudaSource, emit
 from ir.cuda.legalise.legaliser import legalise
 from ir.cuda.machine.lowering import to_machine_form
 from ir.cuda.manifest import Manifest
@@ -54,7 +54,7 @@ class Build:
         return legalise(self._for_people, self.target, self.options)
 
     @cached_property
-    def cuda(self) -> Program:
+    def cuda(self) -> CudaSource:
         if not self._is_for_ptx_only:
             return emit(self.legal, self.options, self.layout, self.marks)
         layout = lay_out(self._for_people).with_offsets_of(self.layout)

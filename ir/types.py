@@ -156,7 +156,7 @@ class Token(Type, metaclass=Interned):
 
 
 @dataclass(frozen=True, eq=False)
-class TensorMap(Type, metaclass=Interned):
+class TensorMapHandle(Type, metaclass=Interned):
     binding: int
 
     def __str__(self) -> str:

@@ -5,15 +5,15 @@ from importlib.resources import files
 from typing import Any
 
 from app.models.requests import BatchRequest, CompileRequest, RunRequest, VerifyRequest
-from app.models.validation import Model
+from app.models.validation import RequestModel
 
 Example = dict[str, Any]
 
 
-def examples_of(model: type[Model]) -> dict[str, Example]:
+def examples_of(model: type[RequestModel]) -> dict[str, Example]:
     scale, mistakes = _read("kernels/scale"), _read("invalid/mistakes")
     invalid = _example("A kernel with mistakes", 422, kernel=mistakes)
-    by_model: dict[type[Model], dict[str, Example]] = {
+    by_model: dict[type[RequestModel], dict[str, Example]] = {
         VerifyRequest: {"elementwise": _example("An elementwise kernel", 200, kernel=scale), "invalid": invalid},
         CompileRequest: {
             "elementwise": _example("An elementwise kernel", 200, kernel=scale),

@@ -10,14 +10,14 @@ from pydantic.json_schema import models_json_schema
 from app.api.examples import examples_of
 from app.models.answers import ProblemAnswer
 from app.models.requests import BatchRequest, CompileRequest, RunRequest, VerifyRequest
-from app.models.validation import Model
+from app.models.validation import RequestModel
 
 REFERENCE = "#/components/schemas/"
 _LOOKED_UP = tuple(REFERENCE + name for name in ("Op", "Cubecl10Scope", "Cubecl10Variable"))
 _BODIES = (VerifyRequest, CompileRequest, RunRequest, BatchRequest)
 
 
-def takes(model: type[Model]) -> dict[str, Any]:
+def takes(model: type[RequestModel]) -> dict[str, Any]:
     content = {"application/json": {"schema": {"$ref": REFERENCE + model.__name__}}}
     return {"requestBody": {"required": True, "content": content}}
 

@@ -36,7 +36,7 @@ MAX_LOG_CHARS = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Builder:
+class ArtifactMaker:
     parent: Parent
     limits: Limits
     fingerprint: str

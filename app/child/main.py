@@ -5,7 +5,7 @@ import traceback
 from contextlib import nullcontext
 
 from app.child import running, sandbox
-from app.child.compiling import Builder
+from app.child.compiling import ArtifactMaker
 from app.child.parent import Parent
 from app.jobs.messages import Done, Job, Limits, Outcome
 from app.problems import ProblemError, our_bug, refuse
@@ -25,7 +25,7 @@ GC_THRESHOLD = 200_000
 def main() -> None:
     sandbox.confine()
     parent = Parent()
-    builder = Builder(parent, parent.receive(Limits), identify().compiler)
+    builder = ArtifactMaker(parent, parent.receive(Limits), identify().compiler)
     assembler.load()
     machine_code(compiler.build(compiler.read(WARM_UP), TARGETS[DEFAULT_TARGET], Options()))
     gc.set_threshold(GC_THRESHOLD)
@@ -44,7 +44,7 @@ def _collect_garbage() -> None:
     gc.freeze()
 
 
-def _outcome(builder: Builder, job: Job) -> Outcome:
+def _outcome(builder: ArtifactMaker, job: Job) -> Outcome:
     try:
         match job.kind:
             case "verify":

@@ -7,13 +7,13 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from app.models import documents
-from app.models.validation import Model, explain
+from app.models.validation import RequestModel, explain
 from app.problems import invalid, under
 from ir import compiler
 from ir.compiler import Kernel
 from ir.diagnostics import KernelError
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=RequestModel)
 
 
 def read_request(body: bytes, model: type[M]) -> M:

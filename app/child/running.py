@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from app.child.compiling import Builder
+from app.child.compiling import ArtifactMaker
 from app.child.devices import CONTEXTS, choose_gpu
 from app.child.reading import read_request, refusals_under
 from app.child.sources import Source, source_of
@@ -17,7 +17,7 @@ from app.store.records import Artifact
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS, Target
 
 
-def run(builder: Builder, job: Job) -> Done | NeedsGpu:
+def run(builder: ArtifactMaker, job: Job) -> Done | NeedsGpu:
     request = read_request(job.body, RunRequest)
     with source_of(builder, job, request) as source:
         if job.gpu is None and (chosen := choose_gpu(request, source, job.gpus)):
@@ -26,7 +26,7 @@ def run(builder: Builder, job: Job) -> Done | NeedsGpu:
         return Done(_run(builder, job, request, source, target).to_json())
 
 
-def _run(builder: Builder, job: Job, request: RunRequest, source: Source, target: Target) -> RunAnswer:
+def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, target: Target) -> RunAnswer:
     device: Device = "gpu" if job.gpu else "simulator"
     options = request.options.for_compiler() if request.options else source.options
     if device == "simulator" and options.backend == "nvrtc":

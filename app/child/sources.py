@@ -7,7 +7,7 @@ from functools import cached_property
 
 import msgspec
 
-from app.child.compiling import Builder
+from app.child.compiling import ArtifactMaker
 from app.child.reading import read_kernel
 from app.jobs.messages import Job
 from app.models import documents
@@ -23,7 +23,7 @@ from ir.options import Options
 
 @dataclass
 class Sent:
-    builder: Builder
+    builder: ArtifactMaker
     job: Job
     kernel: Kernel
     target: str | None = None
@@ -43,7 +43,7 @@ class Sent:
 class Keyed:
     """Its stored IR is parsed only for a finding, or for a build that the cache does not have."""
 
-    builder: Builder
+    builder: ArtifactMaker
     job: Job
     artifact: Artifact
     warnings: list[Diagnostic] = field(default_factory=list)
@@ -76,7 +76,7 @@ Source = Sent | Keyed
 
 
 @contextmanager
-def source_of(builder: Builder, job: Job, request: RunRequest) -> Iterator[Source]:
+def source_of(builder: ArtifactMaker, job: Job, request: RunRequest) -> Iterator[Source]:
     """In a request with a key, whatever the block says of the kernel points at the key."""
     if request.key is None:
         if request.kernel is None:

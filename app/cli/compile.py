@@ -25,7 +25,7 @@ _COUNT = click.IntRange(0)
 
 
 @dataclass(frozen=True, slots=True)
-class Budget:
+class ResourceLimit:
     flag: str
     field: str
     unit: str
@@ -69,10 +69,10 @@ def _compile(files: list[KernelFile], targets: list[str], out: Path | None, flag
     """In the order of the files, then of the targets."""
     results: dict[tuple[KernelFile, str], Result] = {}
     budgets = [
-        Budget("--max-registers", "registers", "registers", flags["max_registers"]),
-        Budget("--max-stack-bytes", "stack_bytes", "bytes of stack", flags["max_stack_bytes"]),
-        Budget("--max-shared-bytes", "shared_bytes", "bytes of shared memory", flags["max_shared_bytes"]),
-        Budget("--no-spills", "spill_bytes", "bytes of spills", 0 if flags["no_spills"] else None),
+        ResourceLimit("--max-registers", "registers", "registers", flags["max_registers"]),
+        ResourceLimit("--max-stack-bytes", "stack_bytes", "bytes of stack", flags["max_stack_bytes"]),
+        ResourceLimit("--max-shared-bytes", "shared_bytes", "bytes of shared memory", flags["max_shared_bytes"]),
+        ResourceLimit("--no-spills", "spill_bytes", "bytes of spills", 0 if flags["no_spills"] else None),
     ]
     with reports.progress(len(files) * len(targets)) as advance:
 
@@ -92,7 +92,7 @@ def _compile(files: list[KernelFile], targets: list[str], out: Path | None, flag
     return [results[file, target] for file in files for target in targets]
 
 
-def _overruns(result: Result, budgets: list[Budget]) -> Iterator[Diagnostic]:
+def _overruns(result: Result, budgets: list[ResourceLimit]) -> Iterator[Diagnostic]:
     for budget in budgets:
         if (
             result.resources

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from app.models.validation import Model
+from app.models.validation import RequestModel
 from app.runtime.launch import Launch
 from app.store.records import Output
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS
@@ -26,7 +26,7 @@ def _known_target(name: str) -> str:
 TargetName = Annotated[str, AfterValidator(_known_target), Field(json_schema_extra={"enum": list(TARGETS)})]
 
 
-class CompileOptions(Model):
+class CompileOptions(RequestModel):
     """Every option is part of the artifact's key."""
 
     optimize: StrictBool = Options().optimize
@@ -46,7 +46,7 @@ class CompileOptions(Model):
         return Options(**dict(self))
 
 
-class VerifyRequest(Model):
+class VerifyRequest(RequestModel):
     kernel: dict[str, Any]
     """A kernel in any of the three forms."""
     target: TargetName = DEFAULT_TARGET
@@ -58,7 +58,7 @@ class CompileRequest(VerifyRequest):
     options: CompileOptions = CompileOptions()
 
 
-class RunRequest(Model):
+class RunRequest(RequestModel):
     kernel: dict[str, Any] | None = None
     """A kernel in any of the three forms. Give this or `key`."""
     key: str | None = None
@@ -79,5 +79,5 @@ class BatchEntry(CompileRequest):
     targets: Annotated[list[TargetName], Field(min_length=1)] | None = None
 
 
-class BatchRequest(Model):
+class BatchRequest(RequestModel):
     items: list[BatchEntry] = Field(min_length=1, max_length=MAX_BATCH_ITEMS)

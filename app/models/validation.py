@@ -14,11 +14,11 @@ from ir.diagnostics import MAX_DIAGNOSTICS, Diagnostic, Place, quote, suggest
 Path = tuple[str | int, ...]
 
 
-class Model(BaseModel):
+class RequestModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
 
-def explain(failure: ValidationError, model: type[Model], document: object) -> list[Diagnostic]:
+def explain(failure: ValidationError, model: type[RequestModel], document: object) -> list[Diagnostic]:
     """One diagnostic for each place, and one more than an answer holds, which shows that the list was cut."""
     diagnostics: list[Diagnostic] = []
     for path, group in groupby(failure.errors(include_url=False), lambda fault: _path(fault, document)):
@@ -42,7 +42,7 @@ def _path(fault: ErrorDetails, document: Any) -> Path:
     return fault["loc"]
 
 
-def _describe(fault: ErrorDetails, model: type[Model], path: Path) -> tuple[str, str]:
+def _describe(fault: ErrorDetails, model: type[RequestModel], path: Path) -> tuple[str, str]:
     match fault["type"]:
         case "extra_forbidden" | "unexpected_keyword_argument":
             return (

@@ -13,7 +13,7 @@ Rounding = Literal["rn", "rna", "rz", "rm", "rp"]
 
 
 @dataclass(frozen=True, slots=True)
-class FloatFormat:
+class FloatCoding:
     exponent_bits: int
     fraction_bits: int
     specials: Literal["ieee", "nan", "none"] = "ieee"
@@ -61,15 +61,15 @@ class FloatFormat:
         return np.where(np.isnan(values), self.sign_bit - 1, codes | negative * self.sign_bit)
 
 
-F32 = FloatFormat(8, 23)
-TF32 = FloatFormat(8, 10)
-BF16 = FloatFormat(8, 7)
-F16 = FloatFormat(5, 10)
-E5M2 = FloatFormat(5, 2)
-E4M3 = FloatFormat(4, 3, "nan")
-E3M2 = FloatFormat(3, 2, "none")
-E2M3 = FloatFormat(2, 3, "none")
-E2M1 = FloatFormat(2, 1, "none")
+F32 = FloatCoding(8, 23)
+TF32 = FloatCoding(8, 10)
+BF16 = FloatCoding(8, 7)
+F16 = FloatCoding(5, 10)
+E5M2 = FloatCoding(5, 2)
+E4M3 = FloatCoding(4, 3, "nan")
+E3M2 = FloatCoding(3, 2, "none")
+E2M3 = FloatCoding(2, 3, "none")
+E2M1 = FloatCoding(2, 1, "none")
 
 
 def decode_ue8m0(codes: NDArray[Any]) -> NDArray[np.float64]:

@@ -19,7 +19,7 @@ _WARM_UP = 'extern "C" __global__ void warm_up(float* x) { *x = sqrtf(*x); }'
 
 
 @dataclass(frozen=True, slots=True)
-class Compiled:
+class NvrtcOutput:
     ptx: str
     cubin: bytes
     resources: Resources
@@ -52,9 +52,9 @@ def load() -> None:
         pass
 
 
-def compile_cuda(source: str, target: Target, options: Options) -> Compiled:
+def compile_cuda(source: str, target: Target, options: Options) -> NvrtcOutput:
     with _compiled(source, target.nvrtc_arch, options) as (program, log, ptx):
-        return Compiled(ptx, _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), resources_in(log))
+        return NvrtcOutput(ptx, _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN), resources_in(log))
 
 
 def cuda_to_ptx(source: str, target: Target, options: Options) -> str:

@@ -7,7 +7,7 @@ from ir.core import Op, Value
 from ir.declare import PURE, Attribute, Effects, Given, Like, OpDef, Operand, TypeClass
 from ir.dialects import text
 from ir.dialects.classes import INTEGERS, binary, exactly, pointer
-from ir.types import BOOL, E2M1X2, F16, I16, U16, U32, U64, Kind, Pointer, Scalar, TensorMap, Token, Type
+from ir.types import BOOL, E2M1X2, F16, I16, U16, U32, U64, Kind, Pointer, Scalar, TensorMapHandle, Token, Type
 
 TOGETHER = Effects(convergent=True)
 WRITES = Effects(reads=("operands",), writes=("operands",))
@@ -18,7 +18,7 @@ _WORD = TypeClass("a 32-bit scalar", lambda ty: isinstance(ty, Scalar) and ty.bi
 _PREDICATE = Operand("input", exactly(BOOL))
 _MODE = Attribute("mode", "text")
 _POINTER = Operand("ptr", pointer("anything", lambda _: True))
-_REGISTER = TypeClass("what a register holds", lambda ty: isinstance(ty, Scalar | Pointer | Token | TensorMap))
+_REGISTER = TypeClass("what a register holds", lambda ty: isinstance(ty, Scalar | Pointer | Token | TensorMapHandle))
 _RENAMED = {E2M1X2: "e2m1"}
 _DIVISOR = "The divisor is not zero, and for a signed type it is a constant other than -1."
 

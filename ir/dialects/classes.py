@@ -18,7 +18,7 @@ from ir.types import (
     Pointer,
     Scalar,
     Space,
-    TensorMap,
+    TensorMapHandle,
     Token,
     Type,
     Vector,
@@ -93,7 +93,7 @@ FLOATS = numbers("a float of 16 bits or more", Kind.FLOAT, literal=F32)
 COMPLEX = numbers("a complex number", Kind.COMPLEX)
 FLOATS_OR_COMPLEX = numbers("a float of 16 bits or more or a complex number", Kind.FLOAT, Kind.COMPLEX, literal=F32)
 INTEGER = TypeClass("an integer", lambda ty: isinstance(ty, Scalar) and ty.is_integer, "index")
-TENSOR_MAP = TypeClass("a tensor map parameter", lambda ty: isinstance(ty, TensorMap))
+TENSOR_MAP = TypeClass("a tensor map parameter", lambda ty: isinstance(ty, TensorMapHandle))
 BARRIER = pointer("a barrier", lambda ty: isinstance(ty, Barrier))
 CUBE_BARRIER = pointer("a `barrier<Cube>`", lambda ty: ty == Barrier("Cube"))
 

@@ -2,7 +2,7 @@
 
 from math import prod
 
-from ir.core import Binding, Kernel, Op
+from ir.core import BoundParam, Kernel, Op
 from ir.declare import PURE, Attribute, Computed, OpDef, Operand
 from ir.diagnostics import Invalid, quote
 from ir.dialects.classes import ADDRESS, INTEGER
@@ -32,7 +32,7 @@ def _builtin_type(op: Op, kernel: Kernel) -> Type:
     return kernel.address_type if op.attrs["builtin"] in _ADDRESS_SIZED else U32
 
 
-def _binding(op: Op, kernel: Kernel) -> Binding:
+def _binding(op: Op, kernel: Kernel) -> BoundParam:
     index: int = op.attrs["buffer_idx"]
     return kernel.bindings[index]
 

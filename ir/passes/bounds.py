@@ -10,7 +10,7 @@ from ir.declare import OpDef
 from ir.dialects import atomic, cmp, general, launch, math, memory, plane, text
 from ir.dialects.classes import is_data
 from ir.options import Options
-from ir.passes.places import Place, zero
+from ir.passes.places import PromotedPointer, zero
 from ir.passes.promote import Promoter
 from ir.passes.rewriter import Expansion, Operands
 from ir.types import U64, Array, Pointer, Type, members_of, unsigned
@@ -107,7 +107,7 @@ class Guard(Promoter):
     def _checks_of(self, pointer: Value) -> tuple[_Check, ...]:
         if isinstance(pointer, _Checked):
             return pointer.checks
-        if pointer in self._traced or isinstance(pointer, Place) or pointer.pointer.space not in self._spaces:
+        if pointer in self._traced or isinstance(pointer, PromotedPointer) or pointer.pointer.space not in self._spaces:
             return ()
         return (_Check(self(general.BOOL_NOT, self(memory.IS_NULL, pointer)), "through a stored pointer"),)
 

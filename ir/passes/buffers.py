@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ir.core import Kernel, Op
 from ir.options import Options
-from ir.types import Pointer, TensorMap
+from ir.types import Pointer, TensorMapHandle
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,4 +39,4 @@ def mark_buffers(kernel: Kernel, options: Options) -> BufferMarks:
 
 def _bindings(op: Op, operands: tuple[str, ...]) -> set[int]:
     types = [value.type for value in op.groups(operands)]
-    return {ty.binding for ty in types if isinstance(ty, Pointer | TensorMap) and ty.binding is not None}
+    return {ty.binding for ty in types if isinstance(ty, Pointer | TensorMapHandle) and ty.binding is not None}

@@ -5,7 +5,7 @@ from collections.abc import Container, Hashable, Sequence
 from ir.core import Op, Value
 from ir.declare import Effects
 from ir.options import Options
-from ir.types import Pointer, TensorMap
+from ir.types import Pointer, TensorMapHandle
 
 
 class ValueTable:
@@ -55,6 +55,6 @@ class ValueTable:
             ty = value.type
             if isinstance(ty, Pointer) and ty.binding is None:
                 memories.append(ty.space)
-            elif isinstance(ty, Pointer | TensorMap):
+            elif isinstance(ty, Pointer | TensorMapHandle):
                 memories.append("Global" if self._buffers_overlap else ty.binding)
         return memories

@@ -8,7 +8,7 @@ from ir.core import Const, Op, Value, constant
 from ir.declare import OpDef
 from ir.dialects import atomic, general, math, memory, plane, sync, vector
 from ir.dialects.classes import is_data
-from ir.passes.places import Place
+from ir.passes.places import PromotedPointer
 from ir.passes.rewriter import Expansion
 from ir.types import Array, Kind, signed, unsigned
 
@@ -17,7 +17,7 @@ _MOST_ITEMS_UNROLLED = 32
 
 def _item_after(b: Builder, first: Value, distance: Value, count: int) -> Value:
     """Indexes the array again where it can, so that later passes see which item is meant."""
-    if isinstance(first, Place) and isinstance(distance, Const) and (place := first.after(distance.value)):
+    if isinstance(first, PromotedPointer) and isinstance(distance, Const) and (place := first.after(distance.value)):
         return place
     if (index := first.made_by(memory.INDEX)) is None:
         return b(memory.INDEX, b.view(first, Array(first.pointer.pointee, count)), distance)

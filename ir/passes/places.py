@@ -30,7 +30,7 @@ def initial_items(attrs: Attributes) -> list[Const] | None:
     return [initializer] * ((ty.length or 0) if isinstance(ty, Array) else 1)
 
 
-class Place(Value):
+class PromotedPointer(Value):
     """No abstract base class, since `isinstance` on one is slow, and every load and store asks."""
 
     __slots__ = ("_members", "position", "variable")
@@ -39,9 +39,9 @@ class Place(Value):
         super().__init__(Pointer(pointee, "Local"), "")
         self.variable = variable
         """The number of the op that declares it."""
-        self.position: tuple[Place, int] | None = None
+        self.position: tuple[PromotedPointer, int] | None = None
         """What it is a member of, and which."""
-        self._members: dict[int, Place] = {}
+        self._members: dict[int, PromotedPointer] = {}
 
     def read(self, b: Builder) -> Value:
         raise NotImplementedError
@@ -53,7 +53,7 @@ class Place(Value):
         """Those that a write through it changes."""
         return []
 
-    def member(self, index: int) -> "Place":
+    def member(self, index: int) -> "PromotedPointer":
         if index not in self._members:
             members = members_of(self.pointer.pointee)
             assert members
@@ -63,17 +63,17 @@ class Place(Value):
             self._members[index] = member
         return self._members[index]
 
-    def after(self, distance: int) -> "Place | None":
+    def after(self, distance: int) -> "PromotedPointer | None":
         """None if only memory can tell."""
         if self.position:
             return self.position[0].member(self.position[1] + distance)
         return Outside(self.pointer.pointee, self.variable, distance, 1) if distance else self
 
-    def _member(self, index: int) -> "Place":
+    def _member(self, index: int) -> "PromotedPointer":
         return Lane(self, index)
 
 
-class Cell(Place):
+class Cell(PromotedPointer):
     """A variable that is no array, or one item of one that is."""
 
     __slots__ = ("contents", "depth")
@@ -95,7 +95,7 @@ class Cell(Place):
         return [self]
 
 
-class Items(Place):
+class Items(PromotedPointer):
     """An array. Only the items that are used get a cell."""
 
     __slots__ = ("_depth", "_initial")
@@ -105,10 +105,10 @@ class Items(Place):
         self._initial = initial
         self._depth = depth
 
-    def _items(self) -> list[Place]:
+    def _items(self) -> list[PromotedPointer]:
         return [self.member(index) for index in range(len(self._initial))]
 
-    def _member(self, index: int) -> Place:
+    def _member(self, index: int) -> PromotedPointer:
         return Cell(self._initial[index], self.variable, self._depth)
 
     def read(self, b: Builder) -> Value:
@@ -122,10 +122,10 @@ class Items(Place):
         return [cell for item in self._items() for cell in item.cells()]
 
 
-class Lane(Place):
+class Lane(PromotedPointer):
     __slots__ = ("_index", "_whole")
 
-    def __init__(self, whole: Place, index: int) -> None:
+    def __init__(self, whole: PromotedPointer, index: int) -> None:
         super().__init__(member_of(whole.pointer.pointee), whole.variable)
         self._whole = whole
         self._index = index
@@ -140,17 +140,17 @@ class Lane(Place):
         return self._whole.cells()
 
 
-class Chosen(Place):
+class Chosen(PromotedPointer):
     """The member at an index that is known only at run time. Selects pick it from all of them."""
 
     __slots__ = ("_index", "_options")
 
-    def __init__(self, whole: Place, count: int, index: Value) -> None:
+    def __init__(self, whole: PromotedPointer, count: int, index: Value) -> None:
         super().__init__(member_of(whole.pointer.pointee), whole.variable)
         self._options = [whole.member(number) for number in range(count)]
         self._index = index
 
-    def after(self, distance: int) -> Place | None:
+    def after(self, distance: int) -> PromotedPointer | None:
         return None if distance else self
 
     def read(self, b: Builder) -> Value:
@@ -173,7 +173,7 @@ def _mark_overrun(b: Builder, variable: int, index: Value, items: int, action: s
     b.do(markers.OVERRUN, index, array=variable, items=items, action=action)
 
 
-class Outside(Place):
+class Outside(PromotedPointer):
     """Past either end. A kernel may hold such an access, as long as no unit runs it."""
 
     __slots__ = ("_index", "_items")
@@ -183,7 +183,7 @@ class Outside(Place):
         self._index = index
         self._items = items
 
-    def _member(self, index: int) -> Place:
+    def _member(self, index: int) -> PromotedPointer:
         return Outside(member_of(self.pointer.pointee), self.variable, self._index, self._items)
 
     def read(self, b: Builder) -> Value:

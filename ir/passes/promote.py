@@ -15,7 +15,7 @@ from ir.dialects import branch, general, memory
 from ir.dialects.classes import is_value
 from ir.options import Options
 from ir.passes import markers
-from ir.passes.places import Cell, Items, Place, initial_items, zero
+from ir.passes.places import Cell, Items, PromotedPointer, initial_items, zero
 from ir.passes.rewriter import Expansion, Operands, Rewriter
 from ir.types import Array, Matrix, Pointer, Type, Vector, item_of
 
@@ -41,7 +41,7 @@ class Promoter(Rewriter):
         self.in_memory = in_memory
         self.too_costly: set[int] = set()
         """Every way out of an op hands over all that it writes, which is quadratic in a wide switch."""
-        self._variables: list[Place] = []
+        self._variables: list[PromotedPointer] = []
         self._depth = 0
         self._changed: dict[Cell, Value] = {}
         """What each cell held when the arm in hand began."""
@@ -64,7 +64,7 @@ class Promoter(Rewriter):
         if isinstance(ty, Matrix) and attrs["initializer"]:
             return None  # Its expansion declares it again, and fills it.
         initial = self._initial(ty, attrs)
-        variable: Place
+        variable: PromotedPointer
         if isinstance(ty, Array):
             variable = Items(ty, initial, self.origin, self._depth)
         else:
@@ -82,20 +82,20 @@ class Promoter(Rewriter):
 
     def _index(self, operands: Operands, _: Attributes) -> Sequence[Value] | None:
         base, index = operands
-        if not isinstance(base, Place):
+        if not isinstance(base, PromotedPointer):
             return None
         return (base.member(index.value),) if isinstance(index, Const) else self.member_at_run_time(base, index)
 
-    def member_at_run_time(self, whole: Place, index: Value) -> Sequence[Value] | None:
+    def member_at_run_time(self, whole: PromotedPointer, index: Value) -> Sequence[Value] | None:
         """None leaves the variable in memory."""
         return None
 
     def _load(self, operands: Operands, _: Attributes) -> Sequence[Value] | None:
-        return (operands[0].read(self),) if isinstance(operands[0], Place) else None
+        return (operands[0].read(self),) if isinstance(operands[0], PromotedPointer) else None
 
     def _store(self, operands: Operands, _: Attributes) -> Sequence[Value] | None:
         place, value = operands
-        if not isinstance(place, Place):
+        if not isinstance(place, PromotedPointer):
             return None
         place.write(self, value, self._note)
         return ()
@@ -162,7 +162,7 @@ class Promoter(Rewriter):
     def _written_by(self, loop: Op) -> list[Cell]:
         writes, places = self._survey(loop), []
         for variable, item in writes.places:
-            if isinstance(place := self.values[variable], Place):
+            if isinstance(place := self.values[variable], PromotedPointer):
                 places.append(place if item is None else place.member(item))
         if writes.untraced:
             places += [place for place in self._variables if _element(place.type) in writes.untraced]

@@ -8,7 +8,7 @@ from ir.dialects import memory
 from ir.options import Options
 from ir.passes.bounds import Guard, checked_spaces
 from ir.passes.dce import remove_dead_code
-from ir.passes.places import Chosen, Place
+from ir.passes.places import Chosen, PromotedPointer
 from ir.passes.rewriter import Expansion
 from ir.passes.unrolling import copies_of, loops_to_unroll
 from ir.types import lanes_of, members_of
@@ -44,7 +44,7 @@ def _promoted(
         if not options.optimize:
             break
         live = remove_dead_code(simpler)
-        escaped = copier.too_costly.union([value.variable for value in live if isinstance(value, Place)])
+        escaped = copier.too_costly.union([value.variable for value in live if isinstance(value, PromotedPointer)])
         if not escaped:
             break
         in_memory |= escaped
@@ -64,7 +64,7 @@ class _Simplifier(Guard):
         self.did_more |= fits
         return fits
 
-    def member_at_run_time(self, whole: Place, index: Value) -> Sequence[Value] | None:
+    def member_at_run_time(self, whole: PromotedPointer, index: Value) -> Sequence[Value] | None:
         members = members_of(whole.pointer.pointee)
         if self.worth_unrolling is None or not members or members[1] * lanes_of(members[0]) > _MOST_CHOSEN_LANES:
             return None

@@ -11,7 +11,7 @@ _MOST_OPS_BEHIND_AN_INDEX = 256
 
 
 def loops_to_unroll(kernel: Kernel) -> set[Op]:
-    survey = _Survey()
+    survey = _LoopSurvey()
     survey.region(kernel.body)
     chosen: set[Op] = set()
     for indices in survey.indices.values():
@@ -38,7 +38,7 @@ def _is_unique(op: Op) -> bool:
     return op.definition is text.ASM
 
 
-class _Survey:
+class _LoopSurvey:
     def __init__(self) -> None:
         self.indices: defaultdict[Value, list[Value]] = defaultdict(list)
         """For each small local variable, those that are no constants."""

@@ -8,22 +8,22 @@ from app.runtime.allocations import Allocation
 from app.runtime.packing import PackedLaunch
 from app.runtime.sim.budget import Meter
 from app.runtime.sim.decoding import literal_bits
-from app.runtime.sim.layout import FIRST_BUFFER, METADATA, PARAMETERS, Layout, region_base
+from app.runtime.sim.layout import FIRST_BUFFER, METADATA, PARAMETERS, VariableLayout, region_base
 from app.runtime.sim.memory import allocate
 from app.runtime.sim.ptx.parser import type_bytes
-from app.runtime.sim.shadow import Region, Shadow
+from app.runtime.sim.shadow import MemoryRegion, Shadow
 from app.runtime.sim.tma import describe_tensor_map
 from ir.cuda.manifest import Manifest, Parameter
 
 
-def grid_regions(layout: Layout, launch: PackedLaunch, meter: Meter) -> dict[int, Region]:
+def grid_regions(layout: VariableLayout, launch: PackedLaunch, meter: Meter) -> dict[int, MemoryRegion]:
     regions = {}
 
     def add(number: int, name: str, contents: bytes, item_bytes: int, is_constant: bool) -> None:
         data = allocate(len(contents), meter)
         data[: len(contents)] = np.frombuffer(contents, np.uint8)
         address = 0 if number == PARAMETERS else region_base(number)
-        regions[number] = region = Region(name, address, len(contents), data, item_bytes, is_constant=is_constant)
+        regions[number] = region = MemoryRegion(name, address, len(contents), data, item_bytes, is_constant=is_constant)
         region.shadow = None if is_constant else Shadow(len(data), meter)
 
     manifest = layout.manifest
@@ -41,7 +41,7 @@ def grid_regions(layout: Layout, launch: PackedLaunch, meter: Meter) -> dict[int
 
 def _buffer_regions(
     manifest: Manifest, launch: PackedLaunch, allocation: Allocation, meter: Meter
-) -> Iterator[tuple[int, Region]]:
+) -> Iterator[tuple[int, MemoryRegion]]:
     """Each binding has its own bounds, but the bytes and their shadow are the allocation's."""
     data = allocate(allocation.size, meter)
     shadow = Shadow(len(data), meter)
@@ -51,7 +51,9 @@ def _buffer_regions(
         data[offset : offset + len(contents)] = np.frombuffer(contents, np.uint8)
         tensor_map = launch.tensor_maps.get(position)
         item_bytes = max(tensor_map.element_bits // 8, 1) if tensor_map else binding.item_bytes
-        region = Region(binding.name, _address(position, allocation), len(contents), data, item_bytes, offset=offset)
+        region = MemoryRegion(
+            binding.name, _address(position, allocation), len(contents), data, item_bytes, offset=offset
+        )
         region.shadow, region.is_written = shadow, is_written
         yield FIRST_BUFFER + position, region
 
@@ -60,7 +62,7 @@ def _address(binding: int, allocation: Allocation) -> int:
     return region_base(FIRST_BUFFER + binding) + allocation.offsets[binding]
 
 
-def _parameter_block(layout: Layout, launch: PackedLaunch) -> bytes:
+def _parameter_block(layout: VariableLayout, launch: PackedLaunch) -> bytes:
     block = bytearray(layout.parameter_bytes)
     addresses = {binding: _address(binding, each) for each in launch.allocations for binding in each.offsets}
     for declared, parameter in zip(layout.parameters, layout.manifest.parameters, strict=True):

@@ -16,7 +16,7 @@ from app.runtime.sim.mbarriers import Mbarriers
 from app.runtime.sim.memory import Memory
 from app.runtime.sim.program import Program
 from app.runtime.sim.registers import RegisterFile
-from app.runtime.sim.shadow import Region
+from app.runtime.sim.shadow import MemoryRegion
 from app.runtime.sim.threads import Array, Threads
 from app.runtime.tensor_maps import TensorMapLayout
 
@@ -26,14 +26,14 @@ class Run:
     """What all batches share."""
 
     program: Program
-    regions: Mapping[int, Region]
+    regions: Mapping[int, MemoryRegion]
     tensor_maps: Mapping[int, TensorMapLayout]
     timeline: Timeline
     meter: Meter
     output: Output
 
 
-class Batch:
+class CubeBatch:
     def __init__(self, run: Run, threads: Threads) -> None:
         self.run = run
         self.threads = threads

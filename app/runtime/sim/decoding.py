@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from app.runtime.sim import special_registers
-from app.runtime.sim.layout import LOCAL, PARAMETERS, SHARED, Layout, region_base
+from app.runtime.sim.layout import LOCAL, PARAMETERS, SHARED, VariableLayout, region_base
 from app.runtime.sim.ptx.linker import Frame
 from app.runtime.sim.ptx.parser import integer_literal, type_bytes
-from app.runtime.sim.ptx.syntax import Address, Operand, Scope, Statement, UnsupportedError
+from app.runtime.sim.ptx.syntax import AddressOperand, Operand, Scope, Statement, UnsupportedError
 from app.runtime.sim.registers import Group
 from app.runtime.sim.threads import Array
 from ir.diagnostics import quote
@@ -127,7 +127,7 @@ def literal_bits(text: str, type_name: str) -> int:
 class Decoder:
     """One instruction, while it is being decoded."""
 
-    def __init__(self, statement: Statement, frame: Frame, registers: Registers, layout: Layout) -> None:
+    def __init__(self, statement: Statement, frame: Frame, registers: Registers, layout: VariableLayout) -> None:
         self.opcode, *self.modifiers = statement.mnemonic.split(".")
         self.operands = statement.operands
         self.line = frame.call_line or statement.line
@@ -243,7 +243,7 @@ class Decoder:
 
     def address(self, operand: Operand, space: str) -> tuple[str, Reader]:
         """The space that the address is really in, and a reader of it as int64."""
-        if not isinstance(operand, Address):
+        if not isinstance(operand, AddressOperand):
             raise UnsupportedError(f"{quote(operand)} in place of an address")
         offset = operand.offset
         if (size := self.register_bytes(operand.base)) is None:

@@ -35,7 +35,7 @@ class SharedWindow:
     item_bytes: int
 
 
-class Layout:
+class VariableLayout:
     """The addresses of one kernel's variables."""
 
     def __init__(self, module: Module, entry: Function, manifest: Manifest) -> None:

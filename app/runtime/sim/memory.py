@@ -9,8 +9,8 @@ from app.runtime.results import Finding, FindingKind
 from app.runtime.sim.budget import Meter
 from app.runtime.sim.checker import Checker
 from app.runtime.sim.findings import FaultError, who
-from app.runtime.sim.layout import LOCAL, PARAMETERS, REGION_SHIFT, SHARED, Layout, region_base, round_up
-from app.runtime.sim.shadow import WIDEST_ACCESS, Piece, Region, Shadow, Touch, Use
+from app.runtime.sim.layout import LOCAL, PARAMETERS, REGION_SHIFT, SHARED, VariableLayout, region_base, round_up
+from app.runtime.sim.shadow import WIDEST_ACCESS, MemoryRegion, Piece, Shadow, Touch, Use
 from app.runtime.sim.threads import Array, Threads, partition, spread, subset
 
 _LOW_32_BITS = 0xFFFF_FFFF
@@ -41,7 +41,12 @@ class Memory:
     """One batch's view: its own shared and local memory, and the regions of the whole grid."""
 
     def __init__(
-        self, threads: Threads, layout: Layout, regions: Mapping[int, Region], checker: Checker, meter: Meter
+        self,
+        threads: Threads,
+        layout: VariableLayout,
+        regions: Mapping[int, MemoryRegion],
+        checker: Checker,
+        meter: Meter,
     ) -> None:
         self.threads = threads
         self.checker = checker
@@ -51,13 +56,15 @@ class Memory:
         self._regions = dict(regions)
         stride = round_up(layout.local_bytes, WIDEST_ACCESS)
         local = allocate(stride * threads.count, meter)
-        self._regions[LOCAL] = Region("local memory", 0, layout.local_bytes, local, 1, "thread", stride)
+        self._regions[LOCAL] = MemoryRegion("local memory", 0, layout.local_bytes, local, 1, "thread", stride)
         stride = round_up(layout.shared_bytes, WIDEST_ACCESS)
         shared = allocate(stride * threads.cubes, meter)
         self.shared_shadow = Shadow(len(shared), meter)
         self.owned_bytes = len(local) + len(shared)
         self._windows = {
-            number: Region(w.name, w.address, w.size, shared, w.item_bytes, "cube", stride, w.offset, number=number)
+            number: MemoryRegion(
+                w.name, w.address, w.size, shared, w.item_bytes, "cube", stride, w.offset, number=number
+            )
             for number, w in enumerate(layout.windows, 1)
         }
         for window in self._windows.values():
@@ -111,7 +118,7 @@ class Memory:
         return self._in_space(request, addresses, lanes, self._regions, REGION_SHIFT)
 
     def _in_space(
-        self, request: Request, addresses: Array, lanes: Array, regions: Mapping[int, Region], shift: int
+        self, request: Request, addresses: Array, lanes: Array, regions: Mapping[int, MemoryRegion], shift: int
     ) -> list[Piece]:
         bounds = _bounds(addresses)
         if (number := bounds[0] >> shift) != bounds[1] >> shift:
@@ -131,7 +138,12 @@ class Memory:
         return [(None, self._touch(request, regions[number], addresses, lanes, bounds))]
 
     def _touch(
-        self, request: Request, region: Region, addresses: Array, lanes: Array, bounds: tuple[int, int] | None = None
+        self,
+        request: Request,
+        region: MemoryRegion,
+        addresses: Array,
+        lanes: Array,
+        bounds: tuple[int, int] | None = None,
     ) -> Touch:
         size, threads = request.size, self.threads
         low, high = bounds or _bounds(addresses)
@@ -152,7 +164,7 @@ class Memory:
         is_uniform = low == high and (region.owner == "grid" or (region.owner == "cube" and threads.cubes == 1))
         return Touch(region, lanes, spread(offsets, len(lanes)), size, request.line, room, is_uniform)
 
-    def _out_of_bounds(self, request: Request, region: Region, addresses: Array, lanes: Array) -> FaultError:
+    def _out_of_bounds(self, request: Request, region: MemoryRegion, addresses: Array, lanes: Array) -> FaultError:
         """An access that starts inside, such as two loads that NVVM made one, is at fault from the end on."""
         end, items = region.address + region.size, region.size // region.item_bytes
         outside = (addresses < region.address) | (addresses > end - request.size)
@@ -179,7 +191,7 @@ class Memory:
         self,
         kind: FindingKind,
         request: Request,
-        region: Region,
+        region: MemoryRegion,
         addresses: Array,
         lanes: Array,
         wrong: Array,

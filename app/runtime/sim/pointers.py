@@ -6,7 +6,7 @@ others need only fit in the room that it leaves on either side.
 
 from app.runtime.sim.decoding import Decoder
 from app.runtime.sim.memory import Request
-from app.runtime.sim.ptx.syntax import Address, Operand
+from app.runtime.sim.ptx.syntax import AddressOperand, Operand
 from app.runtime.sim.registers import Group
 from app.runtime.sim.shadow import Piece, Use
 from app.runtime.sim.threads import spread
@@ -14,10 +14,10 @@ from app.runtime.sim.threads import spread
 _MAX_REMEMBERED = 16
 
 
-class Pointer:
+class TrackedPointer:
     def __init__(self, ins: Decoder, operand: Operand, space: str, size: int, use: Use, line: int) -> None:
         self.space, self._read = ins.address(operand, space)
-        assert isinstance(operand, Address)
+        assert isinstance(operand, AddressOperand)
         self._request = Request(self.space, size, line, use)
         self._register, self._offset = ins.register(operand.base), operand.offset
         self._key = (self._register, self.space, size, use, operand.offset % size)
@@ -47,16 +47,16 @@ class Parts:
 
     def __init__(self, ins: Decoder, operand: Operand, count: int, size: int, use: Use) -> None:
         space, element = ins.space(), size // count
-        self.whole = Pointer(ins, operand, space, size, use, ins.line)
+        self.whole = TrackedPointer(ins, operand, space, size, use, ins.line)
         self.pointers = [(slice(count), self.whole)]
         """Each with the elements that it moves."""
         if ins.element_sites:
-            assert isinstance(operand, Address)
+            assert isinstance(operand, AddressOperand)
             self.pointers, start = [], 0
             for site, length in _runs(ins.element_sites):
                 moved = operand._replace(offset=operand.offset + start * element)
                 self.pointers.append(
-                    (slice(start, start + length), Pointer(ins, moved, space, length * element, use, site))
+                    (slice(start, start + length), TrackedPointer(ins, moved, space, length * element, use, site))
                 )
                 start += length
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from app.runtime.sim.decoding import Decoder, Gate, Reader, Registers, Step, literal_bits
 from app.runtime.sim.instructions import decode
-from app.runtime.sim.layout import Layout
+from app.runtime.sim.layout import VariableLayout
 from app.runtime.sim.ptx.flow import order_blocks
 from app.runtime.sim.ptx.linker import BasicBlock, Frame, link
 from app.runtime.sim.ptx.notes import apply_table
@@ -46,7 +46,7 @@ class Block:
 class Program:
     blocks: list[Block]
     registers: Registers
-    layout: Layout
+    layout: VariableLayout
     register_bytes: int
     """The most that one thread holds at once."""
     has_table: bool
@@ -60,7 +60,7 @@ def load(ptx: str, manifest: Manifest, table: LineTable | None = None) -> Progra
         entry = module.functions[manifest.entry]
         if table:
             apply_table(module, entry, table)
-        builder = _Builder(Layout(module, entry, manifest), has_table=table is not None)
+        builder = _Builder(VariableLayout(module, entry, manifest), has_table=table is not None)
         return builder.build(order_blocks(link(module, entry)))
     except UnsupportedError as error:
         message = f"The simulator does not support {error}. Run this kernel on a GPU, or avoid that feature."
@@ -68,7 +68,7 @@ def load(ptx: str, manifest: Manifest, table: LineTable | None = None) -> Progra
 
 
 class _Builder:
-    def __init__(self, layout: Layout, has_table: bool) -> None:
+    def __init__(self, layout: VariableLayout, has_table: bool) -> None:
         self.layout = layout
         self.has_table = has_table
         self.registers = Registers()

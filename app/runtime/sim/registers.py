@@ -14,7 +14,7 @@ from app.runtime.sim.shadow import Touch
 from app.runtime.sim.threads import Array
 
 if TYPE_CHECKING:
-    from app.runtime.sim.batch import Batch
+    from app.runtime.sim.batch import CubeBatch
 
 
 class RegisterFile:
@@ -54,7 +54,7 @@ class RegisterFile:
 class Group(dict[int, Array]):
     """Maps a register to its values in these lanes. Steps replace a value; they never change one in place."""
 
-    def __init__(self, batch: "Batch", lanes: Array) -> None:
+    def __init__(self, batch: "CubeBatch", lanes: Array) -> None:
         self.batch = batch
         self.lanes = batch.threads.all if len(lanes) == batch.threads.count else lanes
         self.unsaved: set[int] = set()

@@ -8,7 +8,7 @@ import numpy as np
 from app.runtime.packing import PackedLaunch
 from app.runtime.results import Finding, FindingKind, RunResult, Status
 from app.runtime.sim.arguments import grid_regions
-from app.runtime.sim.batch import Batch, Run
+from app.runtime.sim.batch import CubeBatch, Run
 from app.runtime.sim.budget import Budget, InconclusiveError, Meter
 from app.runtime.sim.clocks import THREAD_MASK, Timeline
 from app.runtime.sim.findings import FaultError, Output
@@ -16,7 +16,7 @@ from app.runtime.sim.layout import FIRST_BUFFER
 from app.runtime.sim.program import Program, load
 from app.runtime.sim.ptx.notes import op_at
 from app.runtime.sim.scheduler import Scheduler
-from app.runtime.sim.shadow import Region
+from app.runtime.sim.shadow import MemoryRegion
 from app.runtime.sim.threads import Grid, Threads
 from app.runtime.sim.tma import refuse_unsimulated_maps
 from ir.cuda.manifest import Manifest
@@ -40,7 +40,7 @@ def run(program: Program, launch: PackedLaunch, budget: Budget | None = None) ->
     refuse_unsimulated_maps(launch.tensor_maps)
     budget = budget or Budget()
     meter, output = Meter(budget), Output(budget)
-    regions: dict[int, Region] = {}
+    regions: dict[int, MemoryRegion] = {}
     status: Status = "ok"
     reason = None
     try:
@@ -81,6 +81,6 @@ def run_batches(shared: Run, launch: PackedLaunch) -> None:
     cube_bytes += layout.shared_bytes * _SHADOW_BYTES_PER_SHARED_BYTE + 1
     at_once = max(1, min(BATCH_THREADS // grid.units, shared.meter.budget.memory_bytes // 4 // cube_bytes))
     for first in range(0, grid.cubes, at_once):
-        batch = Batch(shared, Threads(grid, first, min(at_once, grid.cubes - first)))
+        batch = CubeBatch(shared, Threads(grid, first, min(at_once, grid.cubes - first)))
         Scheduler(batch, program.blocks).run()
         batch.finish()

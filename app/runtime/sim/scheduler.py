@@ -11,7 +11,7 @@ import heapq
 import numpy as np
 
 from app.runtime.results import Finding
-from app.runtime.sim.batch import Batch
+from app.runtime.sim.batch import CubeBatch
 from app.runtime.sim.budget import InconclusiveError
 from app.runtime.sim.findings import FaultError, who
 from app.runtime.sim.program import Block
@@ -30,7 +30,7 @@ def _put(places: Places, rank: int, lanes: Array) -> None:
 
 
 class Scheduler:
-    def __init__(self, batch: Batch, blocks: list[Block]) -> None:
+    def __init__(self, batch: CubeBatch, blocks: list[Block]) -> None:
         self.batch = batch
         self.blocks = blocks
         self.ready: Places = {}

@@ -37,7 +37,7 @@ class Shadow:
         self.recent: set[Use] = set()
         """The uses that have records with which a new access could conflict."""
         self.copies_in_flight = 0
-        self.filled: dict[Region, bool] = {}
+        self.filled: dict[MemoryRegion, bool] = {}
         """Whether a shared array has been written in full in every cube. Absent when that is not known."""
         self._size = size
         self._meter = meter
@@ -57,7 +57,7 @@ class Shadow:
             return touch.slots, touch.lanes
         return (touch.slots[:, None] * width + np.arange(width)).ravel(), touch.lanes.repeat(width)
 
-    def cells_of(self, region: "Region", table: Array) -> Array:
+    def cells_of(self, region: "MemoryRegion", table: Array) -> Array:
         """The part of a table for a shared array, with a row for each cube."""
         first, end = region.offset // self._cell, -(-(region.offset + region.size) // self._cell)
         return table.reshape(-1, region.stride // self._cell)[:, first:end]
@@ -115,7 +115,7 @@ class Shadow:
 
 
 @dataclass(slots=True, eq=False)
-class Region:
+class MemoryRegion:
     """A buffer, a shared array or the like: bytes that an access must stay within."""
 
     name: str
@@ -143,7 +143,7 @@ class Region:
 class Touch(NamedTuple):
     """Aligned accesses of one size to one region. A lane may make several."""
 
-    region: Region
+    region: MemoryRegion
     lanes: Array
     slots: Array
     """Where each access is in the region's data, in units of `size`."""

@@ -9,7 +9,7 @@ from ir.cuda.emit.writer import Emit, Writer
 from ir.declare import PURE, Effects, OpDef
 from ir.dialects import general, sync
 from ir.dialects.text import PLACEHOLDER
-from ir.types import BOOL, U32, Pointer, Scalar, TensorMap, Type
+from ir.types import BOOL, U32, Pointer, Scalar, TensorMapHandle, Type
 
 _SHUFFLES = {"index": "__shfl_sync", "xor": "__shfl_xor_sync", "up": "__shfl_up_sync", "down": "__shfl_down_sync"}
 _SYNCS = {"Plane": "__syncwarp()", "Cube": "__syncthreads()"}
@@ -49,7 +49,7 @@ def _output_type(ty: Type) -> Type:
 
 
 def _parameter_type(w: Writer, ty: Type) -> str:
-    if isinstance(ty, TensorMap):
+    if isinstance(ty, TensorMapHandle):
         return "const tensor_map&"
     return "const void*" if isinstance(ty, Pointer) else w.types.name(ty)
 
@@ -67,7 +67,7 @@ def _input(text: str, ty: Type) -> str:
         return f'"r"((u32)__cvta_generic_to_shared({text}))'
     if isinstance(ty, Pointer):
         text = f"__cvta_generic_to_global({text})"
-    elif isinstance(ty, TensorMap):
+    elif isinstance(ty, TensorMapHandle):
         text = f"&{text}"
     elif ty is BOOL:
         text = f"u32({text})"

@@ -20,13 +20,13 @@ TABLE: dict[OpDef, Emit] = arithmetic.TABLE | control.TABLE | data.TABLE | instr
 
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class CudaSource:
     source: str
     origins: list[int | None]
     """For each line, the number of the op that it comes from."""
 
 
-def emit(kernel: Kernel, options: Options, layout: Layout, marks: BufferMarks) -> Program:
+def emit(kernel: Kernel, options: Options, layout: Layout, marks: BufferMarks) -> CudaSource:
     w = Writer(kernel, options, layout, marks, TABLE, Identifiers(arithmetic.FUNCTIONS))
     parameters = [_parameter(w, parameter, marks) for parameter in abi.parameters(kernel)]
     info = _info_struct(w) if parameters else ""
@@ -44,7 +44,7 @@ def emit(kernel: Kernel, options: Options, layout: Layout, marks: BufferMarks) -
     ]
     head = "\n\n".join(filter(None, sections))
     source = "\n".join([head, *(line for line, _ in w.lines), "}\n"])
-    return Program(source, [*[None] * (head.count("\n") + 1), *(origin for _, origin in w.lines), None])
+    return CudaSource(source, [*[None] * (head.count("\n") + 1), *(origin for _, origin in w.lines), None])
 
 
 def _parameter(w: Writer, parameter: Parameter, marks: BufferMarks) -> str:

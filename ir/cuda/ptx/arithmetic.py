@@ -3,7 +3,7 @@
 from ir.core import Const, Op, Value
 from ir.cuda import ops as cuda
 from ir.cuda.machine import ops
-from ir.cuda.ptx.writer import LONGS, WORDS, Print, Writer, family_of
+from ir.cuda.ptx.writer import LONGS, WORDS, Print, PtxWriter, family_of
 from ir.declare import OpDef
 from ir.dialects import OPS, bitwise, cmp, general, math
 from ir.types import F32, F64, HALVES, U32, Kind, Scalar
@@ -19,7 +19,7 @@ _TESTS = {
 }
 
 
-def _multiply(w: Writer, op: Op) -> None:
+def _multiply(w: PtxWriter, op: Op) -> None:
     value, factor = op.operands
     if isinstance(factor, Const) and factor.value > 0 and factor.value.bit_count() == 1:
         places = factor.value.bit_length() - 1
@@ -28,14 +28,14 @@ def _multiply(w: Writer, op: Op) -> None:
         w.instruction("mul.lo.{signed}", op)
 
 
-def _scale_add(w: Writer, op: Op) -> None:
+def _scale_add(w: PtxWriter, op: Op) -> None:
     """The assembler makes one instruction of these two, and two of a `mad.wide`."""
     (index, scale, base), product = map(w.operand, op.operands), w.fresh(LONGS)
     w.line(w.mnemonic("\tmul.wide.{type} %s, %s, %s;", op.operands[0].type), product, index, scale)
     w.line("\tadd.s64 %s, %s, %s;", w.define(op.result), base, product)
 
 
-def _divide(w: Writer, op: Op) -> None:
+def _divide(w: PtxWriter, op: Op) -> None:
     dividend, divisor = op.operands
     if isinstance(dividend, Const) and dividend.value == 1:
         w.line(w.mnemonic("\trcp{exact}{ftz}.{type} %s, %s;", divisor.type), w.define(op.result), w.operand(divisor))
@@ -43,13 +43,13 @@ def _divide(w: Writer, op: Op) -> None:
         w.instruction("div{exact}{ftz}.{type}", op)
 
 
-def _select(w: Writer, op: Op) -> None:
+def _select(w: PtxWriter, op: Op) -> None:
     condition, if_true, if_false = map(w.operand, op.operands)
     result = w.define(op.result)
     w.line(f"\tselp.{result.family.type} %s, %s, %s, %s;", result, if_true, if_false, condition)
 
 
-def _same_register(w: Writer, op: Op) -> None:
+def _same_register(w: PtxWriter, op: Op) -> None:
     source = w.operand(op.operands[0])
     w.registers[op.result] = w.copied(source) if isinstance(op.operands[0], Const) else source
 
@@ -58,12 +58,12 @@ def _name(ty: Scalar) -> str:
     return f"{'s' if ty.kind is Kind.SIGNED else 'u'}{ty.bits}"
 
 
-def _convert(w: Writer, op: Op, types: str, source: Value) -> None:
+def _convert(w: PtxWriter, op: Op, types: str, source: Value) -> None:
     register = w.copied(w.operand(source)) if isinstance(source, Const) else w.operand(source)
     w.line(f"\tcvt.{types} %s, %s;", w.define(op.result), register)
 
 
-def _between_integers(w: Writer, op: Op) -> None:
+def _between_integers(w: PtxWriter, op: Op) -> None:
     """A register holds a narrow integer extended, so widening it to 32 bits is free."""
     (value,), source, target = op.operands, op.operands[0].scalar, op.result.scalar
     holds_every_value = target.lowest <= source.lowest and source.highest <= target.highest
@@ -81,7 +81,7 @@ def _between_integers(w: Writer, op: Op) -> None:
         _convert(w, op, f"{_name(target)[0]}32.{_name(target)}", value)
 
 
-def _cast(w: Writer, op: Op) -> None:
+def _cast(w: PtxWriter, op: Op) -> None:
     (value,), source, target = op.operands, op.operands[0].scalar, op.result.scalar
     if target.is_integer:
         _between_integers(w, op)
@@ -91,7 +91,7 @@ def _cast(w: Writer, op: Op) -> None:
         _convert(w, op, w.mnemonic("rn{ftz}.f32.f64" if source is F64 else "{ftz}.f64.f32", F32).lstrip("."), value)
 
 
-def _reinterpret(w: Writer, op: Op) -> None:
+def _reinterpret(w: PtxWriter, op: Op) -> None:
     (value,), source, target = op.operands, op.operands[0].scalar, op.result.scalar
     if (source in HALVES) != (target in HALVES):
         _convert(w, op, "u16.u32" if target in HALVES else f"{_name(target)[0]}32.{_name(target)}", value)
@@ -101,13 +101,13 @@ def _reinterpret(w: Writer, op: Op) -> None:
         _same_register(w, op)
 
 
-def _pack(w: Writer, op: Op) -> None:
+def _pack(w: PtxWriter, op: Op) -> None:
     low, high = map(w.operand, op.operands)
     whole = w.define(op.result)
     w.line(f"\tmov.{whole.family.type} %s, {{%s, %s}};", whole, low, high)
 
 
-def _unpack(w: Writer, op: Op) -> None:
+def _unpack(w: PtxWriter, op: Op) -> None:
     whole = w.operand(op.operands[0])
     w.line(f"\tmov.{whole.family.type} {{%s, %s}}, %s;", *map(w.define, op.results), whole)
 

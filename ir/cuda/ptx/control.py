@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ir.core import Const, Op, Region, Value
-from ir.cuda.ptx.writer import PREDICATES, Print, Register, Writer
+from ir.cuda.ptx.writer import PREDICATES, Print, PtxWriter, Register
 from ir.declare import OpDef
 from ir.dialects import branch
 
 
-def _fill(w: Writer, targets: Sequence[Register], values: Sequence[Value], since: int) -> None:
+def _fill(w: PtxWriter, targets: Sequence[Register], values: Sequence[Value], since: int) -> None:
     """Give all targets their values at once.
 
     A register that was first written after line `since`, and after the target was last needed, becomes the target.
@@ -29,7 +29,7 @@ def _fill(w: Writer, targets: Sequence[Register], values: Sequence[Value], since
         target.touched = len(w.lines)
 
 
-def _move_in_parallel(w: Writer, moves: list[tuple[Register, Register]]) -> None:
+def _move_in_parallel(w: PtxWriter, moves: list[tuple[Register, Register]]) -> None:
     """A register is written only once every move has read it. A copy breaks each cycle."""
     sources = dict(moves)
     readers = Counter(sources.values())
@@ -47,7 +47,7 @@ def _move_in_parallel(w: Writer, moves: list[tuple[Register, Register]]) -> None
             ready.append(source)
 
 
-def _arm(w: Writer, region: Region, results: Sequence[Register]) -> bool:
+def _arm(w: PtxWriter, region: Region, results: Sequence[Register]) -> bool:
     """Says whether control comes out at its end."""
     since, last = len(w.lines), region.ops[-1]
     w.region(region)
@@ -60,14 +60,14 @@ def _only_yields(region: Region) -> bool:
     return region.ops[0].definition is branch.YIELD
 
 
-def _jump(w: Writer, label: str, condition: Register | None = None, when: bool = True) -> None:
+def _jump(w: PtxWriter, label: str, condition: Register | None = None, when: bool = True) -> None:
     if condition is None:
         w.line(f"\tbra {label};")
     else:
         w.line(f"\t@{'' if when else '!'}%s bra {label};", condition)
 
 
-def _if(w: Writer, op: Op) -> None:
+def _if(w: PtxWriter, op: Op) -> None:
     condition, (first, second), when = w.operand(op.operands[0]), op.regions, True
     if _only_yields(first):
         first, second, when = second, first, False
@@ -90,7 +90,7 @@ def _if(w: Writer, op: Op) -> None:
     w.line(f"{end}:")
 
 
-def _started_as(w: Writer, values: Sequence[Value], starts: Sequence[Value]) -> list[Register]:
+def _started_as(w: PtxWriter, values: Sequence[Value], starts: Sequence[Value]) -> list[Register]:
     for value, start in zip(values, starts, strict=True):
         if value not in w.registers:
             w.move(w.define(value), w.source(start))
@@ -98,7 +98,7 @@ def _started_as(w: Writer, values: Sequence[Value], starts: Sequence[Value]) -> 
 
 
 def _offer_to_loops(
-    w: Writer, results: Sequence[Register], yielded: Sequence[Value], defaults: Sequence[Value]
+    w: PtxWriter, results: Sequence[Register], yielded: Sequence[Value], defaults: Sequence[Value]
 ) -> None:
     """A loop that may be skipped can keep its state in the results, which already hold its first values."""
     for result, value, default in zip(results, yielded, defaults, strict=True):
@@ -108,7 +108,7 @@ def _offer_to_loops(
                 w.registers.setdefault(loop.regions[0].args[branch.state_of(loop)][slot], result)
 
 
-def _leaves_at_once(w: Writer, region: Region, condition: Register, when: bool) -> bool:
+def _leaves_at_once(w: PtxWriter, region: Region, condition: Register, when: bool) -> bool:
     """A region that is just a jump needs no jump around it."""
     op = region.ops[0]
     if op.definition is branch.RETURN:
@@ -124,7 +124,7 @@ def _leaves_at_once(w: Writer, region: Region, condition: Register, when: bool) 
     return True
 
 
-def _switch(w: Writer, op: Op) -> None:
+def _switch(w: PtxWriter, op: Op) -> None:
     (value,), (default, *cases) = op.operands, op.regions
     results, end = list(map(w.define, op.results)), w.label()
     labels = [w.label() for _ in cases]
@@ -139,7 +139,7 @@ def _switch(w: Writer, op: Op) -> None:
         w.line(f"{following}:")
 
 
-def _loop(w: Writer, op: Op) -> None:
+def _loop(w: PtxWriter, op: Op) -> None:
     """A range loop is known to run at least once."""
     body, top, end = op.regions[0], w.label(), w.label()
     is_range = op.definition is branch.RANGE_LOOP
@@ -154,7 +154,7 @@ def _loop(w: Writer, op: Op) -> None:
     w.line(f"{end}:")
 
 
-def _advance(w: Writer, counter: Value, end: Value, step: Value) -> Register:
+def _advance(w: PtxWriter, counter: Value, end: Value, step: Value) -> Register:
     """Returns whether the loop goes on."""
     register, ty, goes_on = w.operand(counter), counter.scalar, w.fresh(PREDICATES)
     w.line(w.mnemonic("\tadd.{signed} %s, %s, %s;", ty), register, register, w.operand(step))
@@ -165,7 +165,7 @@ def _advance(w: Writer, counter: Value, end: Value, step: Value) -> Register:
     return goes_on
 
 
-def _break(w: Writer, op: Op) -> None:
+def _break(w: PtxWriter, op: Op) -> None:
     state, end = w.loops[-1]
     _fill(w, state, op.operands, len(w.lines))
     _jump(w, end)

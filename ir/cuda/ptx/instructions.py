@@ -7,7 +7,7 @@ from ir.core import Op
 from ir.cuda import ops
 from ir.cuda.legalise.legal import LIBRARY
 from ir.cuda.ptx.memory import declare_bytes
-from ir.cuda.ptx.writer import LONGS, Print, Register, Writer
+from ir.cuda.ptx.writer import LONGS, Print, PtxWriter, Register
 from ir.declare import OpDef
 from ir.dialects import launch, sync
 from ir.dialects.text import PLACEHOLDER
@@ -36,12 +36,12 @@ def _format(ptx: str, offsets: tuple[tuple[int, int], ...]) -> tuple[str, tuple[
     return f"\t{form}", tuple(map(int, PLACEHOLDER.findall(ptx)))
 
 
-def _paste(w: Writer, ptx: str, registers: Sequence[Register], offsets: Mapping[int, int] | None = None) -> None:
+def _paste(w: PtxWriter, ptx: str, registers: Sequence[Register], offsets: Mapping[int, int] | None = None) -> None:
     form, numbers = _format(ptx, tuple(offsets.items()) if offsets else ())
     w.line(form, *map(registers.__getitem__, numbers))
 
 
-def _instruction(w: Writer, op: Op) -> None:
+def _instruction(w: PtxWriter, op: Op) -> None:
     operands = list(map(w.operand, op.operands))
     if op.attrs["verbatim"]:
         _verbatim(w, op, operands)
@@ -50,7 +50,7 @@ def _instruction(w: Writer, op: Op) -> None:
     _paste(w, op.attrs["ptx"], [*map(w.define, op.results), *operands], offsets)
 
 
-def _verbatim(w: Writer, op: Op, operands: Sequence[Register]) -> None:
+def _verbatim(w: PtxWriter, op: Op, operands: Sequence[Register]) -> None:
     """The author's text gets registers of its own. It may write them in any order, and declare names like ours."""
     results = list(map(w.define, op.results))
     private = []
@@ -65,7 +65,7 @@ def _verbatim(w: Writer, op: Op, operands: Sequence[Register]) -> None:
         w.move(result, copy)
 
 
-def _library_function(w: Writer, op: Op) -> None:
+def _library_function(w: PtxWriter, op: Op) -> None:
     function = w.library.function(LIBRARY[op.definition], op.result.scalar.bits, len(op.operands))
     w.before_entry.update(function.declarations)
     w.after_entry.update(function.helpers)
@@ -74,7 +74,7 @@ def _library_function(w: Writer, op: Op) -> None:
     _paste(w, function.body, [w.define(op.result), *operands])
 
 
-def _print(w: Writer, op: Op) -> None:
+def _print(w: PtxWriter, op: Op) -> None:
     symbol, offset = f"ck_format_{len(w.before_entry)}", 0
     declare_bytes(w, symbol, 1, op.attrs["format_string"].encode(errors="replace") + b"\0")
     w.before_entry["vprintf"] = _VPRINTF
@@ -90,22 +90,22 @@ def _print(w: Writer, op: Op) -> None:
     _paste(w, _CALL_VPRINTF, (text, arguments))
 
 
-def _builtin(w: Writer, op: Op) -> None:
+def _builtin(w: PtxWriter, op: Op) -> None:
     family, axis = op.attrs["builtin"][:-1], op.attrs["builtin"][-1]
     w.line(f"\tmov.u32 %s, %%{_SPECIAL_REGISTERS[family]}.{axis.lower()};", w.define(op.result))
 
 
-def _among_members(w: Writer, op: Op, ptx: str) -> None:
+def _among_members(w: PtxWriter, op: Op, ptx: str) -> None:
     operands = list(map(w.operand, op.operands))
     _paste(w, ptx, [w.define(op.result), *operands])
 
 
-def _shuffle(w: Writer, op: Op) -> None:
+def _shuffle(w: PtxWriter, op: Op) -> None:
     mode, last = _SHUFFLES[op.attrs["mode"]]
     _among_members(w, op, f"shfl.sync.{mode}.b32 $0, $2, $3, {last}, $1;")
 
 
-def _reduce(w: Writer, op: Op) -> None:
+def _reduce(w: PtxWriter, op: Op) -> None:
     _among_members(w, op, w.mnemonic(f"redux.sync.{op.attrs['mode']}.{{type}} $0, $2, $1;", op.result.type))
 
 

@@ -27,7 +27,7 @@ _COMMENT = re.compile(r"\s*//.*")
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
+class MathsFunction:
     body: str
     """A block in which `$0` is the result, and `$1` and `$2` are the arguments."""
     declarations: dict[str, str]
@@ -41,7 +41,7 @@ class Function:
 class Library:
     cuda_to_ptx: CudaToPtx
 
-    def function(self, name: str, bits: int, arity: int) -> Function:
+    def function(self, name: str, bits: int, arity: int) -> MathsFunction:
         return _parsed(self.cuda_to_ptx(_source(name, bits, arity)))
 
 
@@ -55,7 +55,7 @@ def _source(name: str, bits: int, arity: int) -> str:
 
 
 @lru_cache(maxsize=256)
-def _parsed(module: str) -> Function:
+def _parsed(module: str) -> MathsFunction:
     module = _COMMENT.sub("", module)
     entry = _ENTRY.search(module)
     assert entry, "NVRTC printed no entry function."
@@ -73,4 +73,4 @@ def _parsed(module: str) -> Function:
     helpers: dict[str, str] = {}
     for match in _HELPER.finditer(module):
         (declarations if match[2] == ";" else helpers)[match[1]] = match[0]
-    return Function("\n".join(["{", *lines, "\t}"]), declarations, helpers, scratch)
+    return MathsFunction("\n".join(["{", *lines, "\t}"]), declarations, helpers, scratch)

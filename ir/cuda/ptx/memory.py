@@ -6,7 +6,7 @@ from ir.core import Const, Op
 from ir.cuda.machine import ops
 from ir.cuda.machine.registers import size_in_memory
 from ir.cuda.ptx.table import Overrun
-from ir.cuda.ptx.writer import LONGS, Print, Writer
+from ir.cuda.ptx.writer import LONGS, Print, PtxWriter
 from ir.declare import OpDef
 from ir.numbers import to_bits
 from ir.passes import markers
@@ -23,7 +23,7 @@ def _element(ty: Type) -> str:
     return f"{'f' if ty.kind is Kind.FLOAT else 's' if ty.kind is Kind.SIGNED else 'u'}{ty.bits}"
 
 
-def _parts(w: Writer, op: Op, ty: Type, count: int) -> tuple[str, str, str]:
+def _parts(w: PtxWriter, op: Op, ty: Type, count: int) -> tuple[str, str, str]:
     """The access's modifiers, and the formats of its address and its registers."""
     offset = op.attrs["offset"]
     address = f"[%s+{offset}]" if offset else "[%s]"
@@ -34,18 +34,18 @@ def _parts(w: Writer, op: Op, ty: Type, count: int) -> tuple[str, str, str]:
     return f"{op.attrs['space']}.v{count}.{_element(ty)}", address, f"{{{', '.join(['%s'] * count)}}}"
 
 
-def _load(w: Writer, op: Op) -> None:
+def _load(w: PtxWriter, op: Op) -> None:
     base = w.operand(op.operands[0])
     modifiers, address, registers = _parts(w, op, op.results[0].type, len(op.results))
     w.line(f"\tld.{modifiers} {registers}, {address};", *map(w.define, op.results), base)
 
 
-def _store(w: Writer, op: Op) -> None:
+def _store(w: PtxWriter, op: Op) -> None:
     modifiers, address, registers = _parts(w, op, op.attrs["type"], len(op.operands) - 1)
     w.line(f"\tst.{modifiers} {address}, {registers};", *map(w.operand, op.operands))
 
 
-def _variable(w: Writer, op: Op) -> None:
+def _variable(w: PtxWriter, op: Op) -> None:
     number, alignment = op.attrs["declaration"], op.attrs["alignment"]
     declaration = w.layout.variables[number].declaration
     ty, space = declaration.attrs["value_ty"], declaration.attrs["addr_space"]
@@ -64,7 +64,7 @@ def _variable(w: Writer, op: Op) -> None:
     w.line(f"\tmov.{op.result.type} %s, {symbol};", w.define(op.result))
 
 
-def declare_bytes(w: Writer, symbol: str, alignment: int, contents: bytes) -> None:
+def declare_bytes(w: PtxWriter, symbol: str, alignment: int, contents: bytes) -> None:
     numbers = ", ".join(map(str, contents or b"\0"))
     w.before_entry[symbol] = f".global .align {alignment} .b8 {symbol}[{len(contents) or 1}] = {{{numbers}}};"
 
@@ -78,18 +78,18 @@ def _bytes(value: float | complex | Sequence[float | complex], ty: Type) -> byte
     return to_bits(value, ty).to_bytes(ty.size, "little")
 
 
-def _tensor_map(w: Writer, op: Op) -> None:
+def _tensor_map(w: PtxWriter, op: Op) -> None:
     address = w.fresh(LONGS)
     w.move(address, w.source(op.operands[0]))
     w.line("\tcvta.param.u64 %s, %s;", w.define(op.result), address)
 
 
-def _undefined(w: Writer, op: Op) -> None:
+def _undefined(w: PtxWriter, op: Op) -> None:
     w.notes.undefined[len(w.lines)] = op.attrs["array"]
     w.move(w.define(op.result), w.source(Const(U32, 0)))
 
 
-def _overrun(w: Writer, op: Op) -> None:
+def _overrun(w: PtxWriter, op: Op) -> None:
     """Nothing uses the move's result, so the assembler drops it."""
     (index,), variable = op.operands, w.kernel.sources[op.attrs["array"]][0].result
     source, ty = w.source(index), w.mnemonic("{type}", index.type)

@@ -12,7 +12,7 @@ from ir.cuda.manifest import Parameter
 from ir.cuda.ptx import arithmetic, control, instructions, memory
 from ir.cuda.ptx.library import Library
 from ir.cuda.ptx.table import LineTable
-from ir.cuda.ptx.writer import Print, Writer
+from ir.cuda.ptx.writer import Print, PtxWriter
 from ir.cuda.targets import Target
 from ir.declare import OpDef
 from ir.options import Options
@@ -40,7 +40,7 @@ def print_ptx(
     The function states no bound on its units or registers. Given one, the assembler spends registers as if one cube
     had the SM to itself.
     """
-    w = Writer(kernel, options, layout, library, TABLE)
+    w = PtxWriter(kernel, options, layout, library, TABLE)
     w.region(kernel.body)
     w.line("\tret;")
     texts = list(_head(w, target, bool(cuda_lines)))
@@ -66,7 +66,7 @@ def print_ptx(
     return Ptx("\n".join([*texts, "}", *w.after_entry.values(), ""]), table)
 
 
-def _head(w: Writer, target: Target, has_line_info: bool) -> Iterator[str]:
+def _head(w: PtxWriter, target: Target, has_line_info: bool) -> Iterator[str]:
     kernel = w.kernel
     yield f".version {PTX_VERSION}\n.target {target.nvrtc_arch}\n.address_size 64\n"
     if has_line_info:

@@ -14,8 +14,8 @@ from ir.options import Options
 from ir.passes.layout import Layout
 from ir.types import BOOL, HALVES, Kind, Scalar, Type
 
-Print = str | Callable[["Writer", Op], None]
-"""A function, or the mnemonic of an instruction on the op's results and operands. `Writer.mnemonic` fills that in."""
+Print = str | Callable[["PtxWriter", Op], None]
+"""A function, or the mnemonic of an instruction on the op's results and operands. `mnemonic` below fills that in."""
 
 _NAME = attrgetter("name")
 
@@ -52,7 +52,7 @@ class Register:
         """The last line that has it."""
 
 
-class Writer:
+class PtxWriter:
     def __init__(
         self, kernel: Kernel, options: Options, layout: Layout, library: Library, table: Mapping[OpDef, Print]
     ) -> None:

@@ -18,7 +18,7 @@ INFO_ORDER = (*(name.lower() for names in _ELEMENTS.values() for name in names),
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class SerdeItem:
     type: Type
     name: str = ""
     """The scalar's name before `flex32` becomes `f32`."""
@@ -26,9 +26,9 @@ class Item:
     """An atomic or a barrier. CubeCL gives a pointer to one the type of the thing itself."""
 
 
-def _element(raw: Any) -> Item:
+def _element(raw: Any) -> SerdeItem:
     if raw == "Bool":
-        return Item(BOOL, "bool")
+        return SerdeItem(BOOL, "bool")
     if not isinstance(raw, dict) or len(raw) != 1:
         raise Invalid("bad-type", 'Write an element type like {"Float": "F32"} or "Bool".')
     ((family, name),) = raw.items()
@@ -36,33 +36,33 @@ def _element(raw: Any) -> Item:
         raise Invalid("bad-type", f"{quote(family)} is not a kind of element. {suggest(family, _ELEMENTS)}")
     if name not in _ELEMENTS[family]:
         raise Invalid("bad-type", f"{quote(name)} is not a {family} type. {suggest(name, _ELEMENTS[family])}")
-    return Item(SCALARS.get(name.lower(), F32), name.lower())
+    return SerdeItem(SCALARS.get(name.lower(), F32), name.lower())
 
 
-def _storage(raw: Any) -> Item:
+def _storage(raw: Any) -> SerdeItem:
     match raw:
         case {"Scalar": element}:
             return _element(element)
         case {"Atomic": element}:
-            return Item(_element(element).type, is_reference=True)
+            return SerdeItem(_element(element).type, is_reference=True)
         case {"Packed": [{"Float": "E2M1"}, 2]}:
-            return Item(E2M1X2, "e2m1x2")
+            return SerdeItem(E2M1X2, "e2m1x2")
         case {"Opaque": {"Barrier": "Unit" | "Cube" as level}}:
-            return Item(Barrier(level), is_reference=True)
+            return SerdeItem(Barrier(level), is_reference=True)
     raise Invalid(
         "bad-type", 'Write a storage type like {"Scalar": {"Float": "F32"}}, or use Atomic, Packed or Opaque.'
     )
 
 
-def _type(raw: Any) -> Item:
+def _type(raw: Any) -> SerdeItem:
     match raw:
         case {"Scalar": storage}:
             return _storage(storage)
         case {"Vector": [storage, int(lanes)]}:
             lane = _storage(storage)
-            return Item(checked_vector(lane.type, min(lanes, 2**32)), lane.name, lane.is_reference)
+            return SerdeItem(checked_vector(lane.type, min(lanes, 2**32)), lane.name, lane.is_reference)
         case {"Semantic": "BarrierToken" | "TensorMap"}:
-            return Item(Token("Cube"))  # Only the variable's kind says more.
+            return SerdeItem(Token("Cube"))  # Only the variable's kind says more.
     raise Invalid("bad-type", 'Write a type like {"Scalar": {"Scalar": {"Float": "F32"}}} or {"Vector": [storage, 4]}.')
 
 
@@ -82,8 +82,8 @@ def _example(value: Any) -> WithJsonSchema:
     return WithJsonSchema({"type": "object", "examples": [value]})
 
 
-TypeField = Annotated[Item, PlainValidator(_type), _example({"Scalar": {"Scalar": {"Float": "F32"}}})]
-StorageField = Annotated[Item, PlainValidator(_storage), _example({"Scalar": {"Float": "F32"}})]
+TypeField = Annotated[SerdeItem, PlainValidator(_type), _example({"Scalar": {"Scalar": {"Float": "F32"}}})]
+StorageField = Annotated[SerdeItem, PlainValidator(_storage), _example({"Scalar": {"Float": "F32"}})]
 ScopeField = Annotated[Any, WithJsonSchema({"x-component": "Cubecl10Scope"})]
 """Validated when the reader gets to it, so that pydantic never recurses."""
 UnrollFactor = Annotated[Count, Field(ge=1, le=1)]

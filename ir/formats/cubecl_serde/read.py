@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from ir.core import Binding, Kernel, ScalarParam, Value
+from ir.core import BoundParam, Kernel, ScalarParam, Value
 from ir.diagnostics import Invalid, KernelError, Place, Report, quote, suggest
 from ir.dialects.classes import is_data
 from ir.formats.cubecl_serde import arithmetic, barriers, branches, matrices, operators
@@ -15,7 +15,7 @@ from ir.formats.cubecl_serde.variables import name_of
 from ir.formats.reader import Reported
 from ir.formats.validation import validate
 from ir.limits import MAX_PARAMS
-from ir.types import SCALARS, UNKNOWN, Array, Pointer, TensorMap
+from ir.types import SCALARS, UNKNOWN, Array, Pointer, TensorMapHandle
 
 CATEGORIES: dict[str, dict[str, Handler]] = {
     "Operator": operators.OPERATOR,
@@ -80,11 +80,13 @@ class _SerdeReader(branches.ScopeReader):
                 )
             elif field == "tensor_maps":
                 self.kernel.bindings.append(
-                    Binding(Value(TensorMap(number), f"tensor_map_{number}"), "tensor_map", item)
+                    BoundParam(Value(TensorMapHandle(number), f"tensor_map_{number}"), "tensor_map", item)
                 )
             else:
                 value = Value(Pointer(Array(item, None), "Global", number), f"buffer_{number}")
-                self.kernel.bindings.append(Binding(value, "tensor" if binding.has_extended_meta else "buffer", item))
+                self.kernel.bindings.append(
+                    BoundParam(value, "tensor" if binding.has_extended_meta else "buffer", item)
+                )
 
     def scalar_groups(self, envelope: KernelCubecl10) -> None:
         groups = {}

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field, TypeAdapter
 
-from ir.core import Binding, Kernel, Region, ScalarParam, Value
+from ir.core import BoundParam, Kernel, Region, ScalarParam, Value
 from ir.diagnostics import Invalid, KernelError, Place, Report, quote, suggest
 from ir.dialects.classes import is_data
 from ir.formats.cubecl_text.ops import Entity, OpReader
@@ -14,7 +14,7 @@ from ir.formats.cubecl_text.syntax import TensorMapType, scalar_named, split_lis
 from ir.formats.reader import Reported
 from ir.formats.validation import Count, Envelope, Model, validate
 from ir.limits import MAX_NAME_CHARS, MAX_PARAMS, MAX_TEXT_CHARS
-from ir.types import SCALARS, UNKNOWN, Array, Pointer, TensorMap
+from ir.types import SCALARS, UNKNOWN, Array, Pointer, TensorMapHandle
 
 _MAX_OP_CHARS = 8 * MAX_TEXT_CHARS
 _OP = re.compile(r"(?:(\w+(?:, \w+)*) = )?(\w+\.\w+) ?(.*)", re.ASCII | re.DOTALL)
@@ -127,8 +127,8 @@ class _ModuleReader(OpReader):
             self.define(argument.name or "", argument)
             ty = argument.type
             if isinstance(ty, TensorMapType):
-                argument.type, argument.name = TensorMap(number), f"tensor_map_{number}"
-                self.kernel.bindings.append(Binding(argument, "tensor_map", None))
+                argument.type, argument.name = TensorMapHandle(number), f"tensor_map_{number}"
+                self.kernel.bindings.append(BoundParam(argument, "tensor_map", None))
             elif (
                 isinstance(ty, Pointer)
                 and isinstance(ty.pointee, Array)
@@ -136,7 +136,7 @@ class _ModuleReader(OpReader):
                 and ty == Pointer(Array(item, None), "Global", number)
             ):
                 argument.name = f"buffer_{number}"
-                self.kernel.bindings.append(Binding(argument, "tensor" if among_tensors else "buffer", item))
+                self.kernel.bindings.append(BoundParam(argument, "tensor" if among_tensors else "buffer", item))
             else:
                 raise Invalid(
                     "bad-param", f"Argument {number} must be a tensor map, or a buffer in `Global<{number}>`."

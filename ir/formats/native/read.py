@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from ir.core import Binding, Kernel, Region, ScalarParam, Value
+from ir.core import BoundParam, Kernel, Region, ScalarParam, Value
 from ir.declare import SPLIT, Attribute, Given, OpDef
 from ir.diagnostics import Invalid, KernelError, Place, Report, quote, suggest
 from ir.dialects import OPS, branch, memory, vector
@@ -21,7 +21,7 @@ from ir.types import (
     Matrix,
     Pointer,
     Scalar,
-    TensorMap,
+    TensorMapHandle,
     Type,
     item_of,
     member_of,
@@ -85,12 +85,12 @@ class _NativeReader(Reader):
             self.kernel.scalars.append(ScalarParam(value, "".join(spelling.split())))
         else:
             ty = (
-                TensorMap(number)
+                TensorMapHandle(number)
                 if item is None or kind == "tensor_map"
                 else Pointer(Array(item, None), "Global", number)
             )
             value = Value(UNKNOWN if item is UNKNOWN else ty, param.name)
-            self.kernel.bindings.append(Binding(value, kind, item))
+            self.kernel.bindings.append(BoundParam(value, kind, item))
         self.define(param.name, value, "name")
 
     def define(self, name: str, value: Value, *steps: str | int) -> None:

@@ -5,7 +5,21 @@ from typing import cast
 
 from ir.diagnostics import Invalid, quote, suggest
 from ir.formats.type_rules import MAX_TYPE_CHARS, checked_array, checked_vector
-from ir.types import F32, SCALARS, Barrier, Layout, Level, Matrix, Pointer, Role, Scalar, Space, TensorMap, Token, Type
+from ir.types import (
+    F32,
+    SCALARS,
+    Barrier,
+    Layout,
+    Level,
+    Matrix,
+    Pointer,
+    Role,
+    Scalar,
+    Space,
+    TensorMapHandle,
+    Token,
+    Type,
+)
 
 SPELLINGS = {
     "vec": "vec<f32, 4>",
@@ -38,7 +52,7 @@ def _parse(text: str, scalars: dict[str, Scalar]) -> Type:
     if match := re.fullmatch(r"(barrier|token)<(Unit|Cube)>", text):
         return (Barrier if match[1] == "barrier" else Token)(cast(Level, match[2]))
     if match := re.fullmatch(rf"tensor_map<{_NUMBER}>", text):
-        return TensorMap(int(match[1]))
+        return TensorMapHandle(int(match[1]))
     shape = "x".join([_NUMBER] * 3)
     match = re.fullmatch(rf"matrix<(A|B|Accumulator),(\w+),{shape}(?:,(RowMajor|ColMajor|Undefined))?>", text)
     if match and isinstance(element := _parse(match[2], scalars), Scalar):

@@ -13,7 +13,7 @@ from app.runtime.sim.findings import FaultError, who
 from app.runtime.sim.instructions.mbarrier import finder
 from app.runtime.sim.layout import FIRST_BUFFER
 from app.runtime.sim.memory import Request
-from app.runtime.sim.ptx.syntax import Address, Operand, UnsupportedError
+from app.runtime.sim.ptx.syntax import AddressOperand, Operand, UnsupportedError
 from app.runtime.sim.registers import Group
 from app.runtime.sim.shadow import Use
 from app.runtime.sim.threads import Array
@@ -110,7 +110,7 @@ def _linear_copy(ins: Decoder, spaces: tuple[str, str]) -> Issue:
 def _tensor_copy(
     ins: Decoder, tensor: Operand, shared: Operand, rank: int, im2col: Operand | None, is_load: bool
 ) -> Issue:
-    if not isinstance(tensor, Address) or (im2col is not None and not is_load):
+    if not isinstance(tensor, AddressOperand) or (im2col is not None and not is_load):
         raise UnsupportedError("this form")
     (map_space, map_address), shared_address = ins.address(tensor, "generic"), ins.address(shared, "shared")[1]
     coordinates = ins.sources(list(tensor.coordinates), "s32", rank)

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from app.runtime import floats
-from app.runtime.floats import FloatFormat, Rounding
+from app.runtime.floats import FloatCoding, Rounding
 from app.runtime.sim.decoding import DTYPES, INTEGERS, Decoder, Step
 from app.runtime.sim.instructions.floating import take_rounding
 from app.runtime.sim.ptx.syntax import UnsupportedError
@@ -41,7 +41,7 @@ _QUICK: MappingProxyType[tuple[str, ...], Convert] = MappingProxyType(
 
 
 class _Pair(NamedTuple):
-    format: FloatFormat | None
+    format: FloatCoding | None
     """None for ue8m0."""
     bits: int
     """From one value to the next."""
@@ -92,7 +92,7 @@ def _convert(ins: Decoder) -> Step:
     return ins.compute(_to_float(ins, REALS[result], source), result, source)
 
 
-def _encoder(ins: Decoder, target: FloatFormat | None) -> Convert:
+def _encoder(ins: Decoder, target: FloatCoding | None) -> Convert:
     rounding = cast(Rounding, ins.choice("rn", "rna", "rz") if target else ins.choice("rz", "rp"))
     saturates, clamp = ins.flag("satfinite"), relu if ins.flag("relu") else np.asarray
     if target is None:

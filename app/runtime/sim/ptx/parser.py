@@ -4,7 +4,7 @@ import math
 import re
 
 from app.runtime.sim.ptx.syntax import (
-    Address,
+    AddressOperand,
     Function,
     Label,
     Module,
@@ -78,7 +78,7 @@ def _operand(text: str) -> Operand:
     match = _ADDRESS.fullmatch(text)
     if not match or (offset := integer_literal(match[2] or "0")) is None:
         raise UnsupportedError(f"the address {quote(text)}")
-    return Address(match[1], offset, tuple(match[3].split(",")) if match[3] else ())
+    return AddressOperand(match[1], offset, tuple(match[3].split(",")) if match[3] else ())
 
 
 def _split_declaration(text: str) -> tuple[list[str], str]:

@@ -10,7 +10,7 @@ class UnsupportedError(Exception):
     """PTX that the simulator cannot run. The message says which part."""
 
 
-class Address(NamedTuple):
+class AddressOperand(NamedTuple):
     """`[base+offset]`, or `[base, {coordinates}]` for a tensor map."""
 
     base: str
@@ -18,7 +18,7 @@ class Address(NamedTuple):
     coordinates: tuple[str, ...] = ()
 
 
-Operand = str | list[str] | Address
+Operand = str | list[str] | AddressOperand
 """A name or a literal, a list in braces or parentheses, or an address."""
 
 
