@@ -35,7 +35,7 @@ def client(server: Server, seed: int, until: float) -> Counter[str]:
             is_right = answer.status == 422
         else:
             is_right = answer.status == 200 and f".entry {kernel['name']}_kernel(".encode() in body
-        outcomes[kind if is_right else "wrong"] += 1
+        outcomes[kind if is_right else "refused" if answer.status in (429, 503) else "wrong"] += 1
     return outcomes
 
 
@@ -54,6 +54,7 @@ def main() -> None:
                 time.sleep(SECONDS / SAMPLES)
                 megabytes.append(psutil.Process(server.process.pid).memory_info().rss >> 20)
             total = sum((finished.result() for finished in running), Counter[str]())  # A lost answer raises here.
+        total["wrong"] += total["refused"]
         counts = " | ".join(f"{total[kind]:,}" for kind in (*MIX, "wrong"))
         print(f"| {setup} | {counts} | {', '.join(map(str, megabytes))} |")
         wrong += total["wrong"]

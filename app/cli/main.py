@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 from pkgutil import resolve_name
 from types import MappingProxyType
 
@@ -24,10 +26,15 @@ class _LazyGroup(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return resolve_name(_COMMANDS[cmd_name]) if cmd_name in _COMMANDS else None
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = resolve_name(_COMMANDS[cmd_name])
+        gc.freeze()  # Modules are no garbage, and scanning them is slow.
+        return command
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="cubekiln")
 def main() -> None:
     """Verify, compile and run CubeCL kernels, with or without a GPU."""
+    atexit.register(gc.freeze)

@@ -168,7 +168,8 @@ fn matrices(sm: u32) -> MatmulFeatures {
         (80..=u32::MAX, &[BF16], F32, 16),
         (80..=u32::MAX, &[TF32], F32, 8),
         (80..=u32::MAX, &[I8, U8], I32, 32),
-        (89..=u32::MAX, MINIFLOATS, F32, 32),
+        (89..=u32::MAX, &[E4M3, E5M2], F32, 32),
+        (120..=u32::MAX, MINIFLOATS, F32, 32),
     ] {
         for (a_type, b_type) in pairs(inputs).filter(|_| targets.contains(&sm)) {
             matrices.mma.insert(MmaConfig { a_type, b_type, cd_type, m: 16, n: 8, k });
@@ -191,4 +192,20 @@ fn matrices(sm: u32) -> MatmulFeatures {
 
 fn pairs(types: &[ElemType]) -> impl Iterator<Item = (ElemType, ElemType)> {
     types.iter().flat_map(move |&a| types.iter().map(move |&b| (a, b)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn products_of_4_and_6_bit_floats_start_at_sm_120() {
+        let has = |sm, a_type| {
+            matrices(sm).mma.contains(&MmaConfig { a_type, b_type: E4M3, cd_type: F32, m: 16, n: 8, k: 32 })
+        };
+        for sm in [89, 90, 100, 110, 120, 121] {
+            assert!(has(sm, E5M2), "{sm}");
+            assert_eq!([E2M1, E2M3, E3M2].map(|ty| has(sm, ty)), [sm >= 120; 3], "{sm}");
+        }
+    }
 }
