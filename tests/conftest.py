@@ -1,5 +1,6 @@
 """Fixtures that start real processes. Each is killed when its test ends."""
 
+import gc
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.service import daemons
+from tests.service.forks import Fork
 
 MAX_TEST_PROCESSES = 8
 
@@ -15,7 +17,13 @@ def pytest_xdist_auto_num_workers(config):
     """Tests that are named by file run in this process, where they start sooner and can be debugged."""
     if any(".py" in argument for argument in config.args):
         return 0
-    return min(len(os.sched_getaffinity(0)), MAX_TEST_PROCESSES)
+    return min(len(os.sched_getaffinity(0)) + 1, MAX_TEST_PROCESSES)  # One more, since some tests mostly wait.
+
+
+def pytest_collection_finish():
+    """Scanning every imported module again and again would slow the compiler's tests."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +41,7 @@ def start():
     started = []
 
     def start_one(daemon):
+        daemon.fork = Fork
         started.append(daemon.start())
         return daemon.wait()
 

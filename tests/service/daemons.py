@@ -45,11 +45,15 @@ def eventually(condition, what="the condition", pause=0.02):
 
 
 class Daemon:
+    fork = None
+    """A quicker way to start `cubekiln`, for one that needs no environment of its own."""
+
     def __init__(self, command, folder, env=None):
         self.command = [str(word) for word in command]
         self.env = environment(**(env or {}))
         self.log_path = folder / f"{Path(self.command[0]).name}-{time.monotonic_ns()}.log"
         self.process = None
+        self.is_plain = command[0] == CUBEKILN and not env
 
     @property
     def log(self):
@@ -62,9 +66,12 @@ class Daemon:
     def start(self):
         self.log_from = len(self.log) if self.log_path.exists() else 0
         with self.log_path.open("a") as log:
-            self.process = subprocess.Popen(
-                self.command, stdout=log, stderr=log, env=self.env, preexec_fn=die_with_parent
-            )
+            if self.fork and self.is_plain:
+                self.process = self.fork(self.command[1:], self.env, self.log_path)
+            else:
+                self.process = subprocess.Popen(
+                    self.command, stdout=log, stderr=log, env=self.env, preexec_fn=die_with_parent
+                )
         return self
 
     def wait(self):
@@ -72,7 +79,7 @@ class Daemon:
             assert self.process.poll() is None, self.log
             return self.is_ready()
 
-        eventually(ready, self.command, LONG_PAUSE_SECONDS)
+        eventually(ready, self.command, LONG_PAUSE_SECONDS / 4)
         return self
 
     def stop(self, how=signal.SIGTERM):

@@ -48,12 +48,21 @@ def test_long_runs_leave_a_child_for_short_jobs_and_end_with_their_clients(servi
 
 
 def test_work_that_nobody_waits_for_goes_last_and_gives_up_its_room(service):
-    server, _ = service
-    kernels = [slow(200) for _ in range(12)]
-    for client in [sent(server, "compile", {"kernel": kernel}) for kernel in kernels]:
+    server, worker = service
+    kernels, (child,) = [slow(600) for _ in range(12)], worker.children
+    child.suspend()
+    leaving = []
+    for kernel in kernels:
+        leaving.append(sent(server, "compile", {"kernel": kernel}))
+        wait_for_jobs(server, len(leaving))
+    assert server.post("verify", kernel=scale()).status_code == 429
+    for client in leaving:
         client.close()
-    eventually(lambda: server.metric("cubekiln_requests_total", status="499") >= 10)
+    eventually(lambda: server.metric("cubekiln_requests_total", status="499") == 12)
+    child.resume()
     server.ok("verify", kernel=scale())
     assert server.metric("cubekiln_queued_jobs") >= 6
-    wait_for_jobs(server, 0)
-    assert server.ok("compile", kernel=kernels[-1])["cache"] == "hit"
+    assert server.ok("compile", kernel=kernels[-1])["cache"] == "hit"  # Asked for again, it comes forward.
+    left = server.metric("cubekiln_queued_jobs")
+    assert left >= 3
+    eventually(lambda: server.metric("cubekiln_queued_jobs") < left, "the rest to go on")

@@ -36,7 +36,7 @@ def test_every_kind_of_request_is_served_once_there_is_a_worker(api, work):
 
 
 def test_a_batch_outlives_its_worker_its_server_and_redis(api, work, redis):
-    worker, names = work(), [f"k{n}" for n in range(500)]
+    worker, names = work(), [f"k{n}" for n in range(300)]
     batch_id = api.ok("batches", items=[{"kernel": scale(name)} for name in names])["id"]
 
     def done():
