@@ -62,7 +62,8 @@ def test_work_that_nobody_waits_for_goes_last_and_gives_up_its_room(service):
     child.resume()
     server.ok("verify", kernel=scale())
     assert server.metric("cubekiln_queued_jobs") >= 6
-    assert server.ok("compile", kernel=kernels[-1])["cache"] == "hit"  # Asked for again, it comes forward.
+    again = sent(server, "compile", {"kernel": kernels[-1]})  # It joins its own job, which comes forward.
+    assert json.load(again.getresponse())["cache"] == "hit"
     left = server.metric("cubekiln_queued_jobs")
     assert left >= 3
     eventually(lambda: server.metric("cubekiln_queued_jobs") < left, "the rest to go on")
