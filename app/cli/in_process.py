@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from itertools import product
 
@@ -67,4 +67,6 @@ async def start(settings: ServeSettings, wants_gpu: bool) -> AsyncIterator[InPro
     changes = {"max_queue": settings.workers + 1, "max_queue_mb": 1 << 30, "gpu": "auto" if wants_gpu else "off"}
     unbounded = settings.model_copy(update=changes)
     async with open_node(unbounded, Metrics(), is_a_daemon=False) as node:
-        yield InProcess(Server.on(node, unbounded))
+        server = Server.on(node, unbounded)
+        async with aclosing(server.dispatcher):
+            yield InProcess(server)

@@ -54,7 +54,7 @@ async def open_cluster(url: str, settings: Settings, versions: Versions) -> Asyn
     async with AsyncExitStack() as stack:
         redis = await stack.enter_async_context(aclosing(redis_client.connect(url)))
         condition, fleet = Condition(redis), Fleet(redis, versions)
-        lanes = await stack.enter_async_context(Lanes(redis, url, versions.compiler))
+        lanes = await stack.enter_async_context(Lanes(redis, url, condition, versions.compiler))
         for step in condition.refresh, fleet.refresh, fleet.look_for_strangers:
             await stack.enter_async_context(repeating(step, BEAT_SECONDS))
         queue = JobQueue(redis, lanes, fleet, condition, versions.compiler)

@@ -65,6 +65,13 @@ class Dispatcher:
             if not flight.callers:
                 flight.turn.move(Priority.UNWANTED)
 
+    async def aclose(self) -> None:
+        """Ends the jobs that have outlived their requests."""
+        tasks = [flight.task for flight in self._flights.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
     def _admit(self, identity: str, job: Job) -> _Flight:
         size, most_bytes = len(job.body), self.settings.max_queue_mb * MB
         while self._flights and (

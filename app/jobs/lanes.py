@@ -21,7 +21,8 @@ from app.jobs.background import repeat
 from app.jobs.executor import MAX_ATTEMPTS, Handler, gave_up
 from app.problems import Problem, store_failure
 from app.store.records import StoreError
-from app.store.redis_client import FULL, TIMEOUT_SECONDS, follow_failovers, store_errors
+from app.store.redis_client import FULL, TIMEOUT_SECONDS, harden, store_errors
+from app.store.redis_condition import Condition
 
 log = structlog.get_logger()
 
@@ -46,7 +47,8 @@ async def _deliver(key: str, worker: _LaneWorker = CurrentWorker()) -> None:  # 
 
 
 class Lanes:
-    def __init__(self, redis: Redis, url: str, compiler: str) -> None:
+    def __init__(self, redis: Redis, url: str, condition: Condition, compiler: str) -> None:
+        self._condition = condition
         self._redis = redis
         self._url = url
         self._prefix = f"cubekiln:{compiler}"
@@ -113,7 +115,7 @@ class Lanes:
                 await handler(key, _given_up(failure) if count > MAX_ATTEMPTS else None)
         except StoreError as fault:
             log.warning("a job is left to be queued again", cause=str(fault))
-            if fault.code != FULL:
+            if fault.code != FULL or await self._condition.takes_writes():  # A full Redis is not the job's fault.
                 with suppress(RedisError):
                     await self._redis.set(last_failure, str(fault), ex=DELIVERIES_KEPT)
                 return
@@ -128,7 +130,7 @@ class Lanes:
                 self._dockets[lane] = await self._stack.enter_async_context(docket)
                 async with docket.redis() as client:
                     assert isinstance(client, Redis)
-                    follow_failovers(client.connection_pool)
+                    harden(client.connection_pool)
         return self._dockets[lane]
 
 

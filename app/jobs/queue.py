@@ -161,7 +161,8 @@ class JobQueue:
             await self._lanes.add(lane, [call.ticket])
             while await self._fleet.serves(job.gpu):
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(call.news.wait(), POLL_SECONDS)
+                    async with asyncio.timeout(POLL_SECONDS):
+                        await call.news.wait()
                 call.news.clear()
                 arguments = (call.own, int(turn.priority is not Priority.UNWANTED), WANTED_SECONDS, COLLECTED_SECONDS)
                 stored, is_queued = await self._run(_CHECK, call.ticket, *arguments)

@@ -86,5 +86,6 @@ async def open_server(settings: ServeSettings, metrics: Metrics) -> AsyncIterato
         if settings.workers:
             await stack.enter_async_context(taking_work(node))
         server = Server.on(node, settings)
+        stack.push_async_callback(server.dispatcher.aclose)
         metrics.queued_jobs.set_function(lambda: server.dispatcher.jobs_in_flight)
         yield server

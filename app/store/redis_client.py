@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakSet
 
 from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
-from redis.asyncio.connection import Connection
+from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
@@ -27,11 +27,11 @@ BUFFERED_BYTES = 16 << 20
 _connections: WeakSet["_FollowsFailover"] = WeakSet()
 
 
-class _FollowsFailover(Connection):
+class _FollowsFailover(AbstractConnection):
     """A demoted primary keeps its connections open, while the address already leads to its successor."""
 
     async def _connect(self) -> None:
-        await super()._connect()  # type: ignore[no-untyped-call]
+        await super()._connect()  # type: ignore[no-untyped-call, safe-super]
         _connections.add(self)
 
     async def read_response(self, *arguments: Any, **options: Any) -> Any:
@@ -44,14 +44,27 @@ class _FollowsFailover(Connection):
             raise RedisConnectionError("This Redis is a replica.") from fault
 
 
-class _TimesSilence(Connection):
+class _KeepsCancellation(AbstractConnection):
+    """A send goes through `asyncio.wait_for`, which in Python 3.11 can swallow its task's cancellation."""
+
+    async def send_packed_command(self, *arguments: Any, **options: Any) -> None:
+        task = asyncio.current_task()
+        assert task
+        before = task.cancelling()
+        await super().send_packed_command(*arguments, **options)
+        if task.cancelling() > before:
+            await self.disconnect(nowait=True)
+            raise asyncio.CancelledError
+
+
+class _TimesSilence(AbstractConnection):
     """The time limit is on a pause in the traffic, not on a whole command, which may be many megabytes."""
 
     _silence: asyncio.Timeout | None = None
     _patience: float = TIMEOUT_SECONDS
 
     async def _connect(self) -> None:
-        await super()._connect()  # type: ignore[no-untyped-call]
+        await super()._connect()  # type: ignore[no-untyped-call, safe-super]
         assert self._reader
         feed = self._reader.feed_data
 
@@ -95,15 +108,17 @@ def connect(url: str) -> Redis:
         retry=Retry(NoBackoff(), 1, supported_errors=(RedisConnectionError,)),
     )
     _extend(pool, _TimesSilence)
-    follow_failovers(pool)
+    harden(pool)
     return Redis.from_pool(pool)
 
 
-def follow_failovers(pool: ConnectionPool) -> None:
+def harden(pool: ConnectionPool) -> None:
+    """For every pool, Docket's included."""
     _extend(pool, _FollowsFailover)
+    _extend(pool, _KeepsCancellation)
 
 
-def _extend(pool: ConnectionPool, behaviour: type[Connection]) -> None:
+def _extend(pool: ConnectionPool, behaviour: type) -> None:
     """The pool's own class depends on its URL's scheme."""
     pool.connection_class = type(behaviour.__name__, (behaviour, pool.connection_class), {})
 

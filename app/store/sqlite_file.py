@@ -73,9 +73,12 @@ class SqliteFile:
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)
+        was_left_open = _inode(self._files()[1]) is not None
         connection = sqlite3.connect(self._path, check_same_thread=False, isolation_level="IMMEDIATE")
         try:
             connection.executescript(self._schema)
+            if was_left_open:  # Its log hides a cut from SQLite, which would find it only after taking new rows.
+                _require_sound(connection)
         except sqlite3.Error:
             connection.close()
             raise
@@ -107,6 +110,14 @@ def _inode(path: Path) -> int | None:
         return path.stat().st_ino
     except FileNotFoundError:
         return None
+
+
+def _require_sound(connection: sqlite3.Connection) -> None:
+    (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        fault = sqlite3.DatabaseError(verdict)
+        fault.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+        raise fault
 
 
 def _is_damage(fault: sqlite3.DatabaseError) -> bool:

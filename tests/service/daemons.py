@@ -134,12 +134,12 @@ class Worker(Daemon):
 
 
 class Redis(Daemon):
-    def __init__(self, folder):
+    def __init__(self, folder, *flags):
         self.port = port = free_port()
         self.url = f"redis://127.0.0.1:{port}"
         self.client = redis.Redis(port=port, retry=None)
         options = ["--port", port, "--bind", "127.0.0.1", "--dir", folder, "--appendonly", "yes", "--save", ""]
-        super().__init__(["redis-server", *options], folder)
+        super().__init__(["redis-server", *options, *flags], folder)
 
     def is_ready(self):
         with suppress(redis.RedisError):

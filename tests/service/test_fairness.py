@@ -1,6 +1,8 @@
 """Who gets a child first: long runs, short jobs, and work that nobody waits for."""
 
 import json
+import random
+import time
 from http.client import HTTPConnection
 
 import pytest
@@ -67,3 +69,25 @@ def test_work_that_nobody_waits_for_goes_last_and_gives_up_its_room(service):
     left = server.metric("cubekiln_queued_jobs")
     assert left >= 3
     eventually(lambda: server.metric("cubekiln_queued_jobs") < left, "the rest to go on")
+
+
+def test_a_run_is_dropped_at_whatever_moment_its_client_leaves(service):
+    server, _ = service
+    holder, moments = sent(server, "run", ENDLESS), random.Random(0)
+    wait_for_jobs(server, 1)
+    for _ in range(100):
+        client = sent(server, "run", ENDLESS)
+        time.sleep(moments.uniform(0, 0.004))
+        client.close()
+    holder.close()
+    wait_for_jobs(server, 0)
+
+
+def test_a_server_stops_cleanly_with_work_that_nobody_waits_for(serve):
+    server = serve()
+    leaving = [sent(server, "compile", {"kernel": slow(1500)}) for _ in range(3)]
+    wait_for_jobs(server, 3)
+    for client in leaving:
+        client.close()
+    server.stop()
+    assert '"error"' not in server.log

@@ -1,6 +1,8 @@
 """A Redis that is far away, full, or replaced by its replica."""
 
 import base64
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -80,3 +82,11 @@ def test_a_demoted_primary_is_left_for_its_successor(serve, work, redis, start, 
     assert api.batch(done["id"]) == done
     assert api.finished(running)["counts"]["ok"] == 150
     assert api.http.get("/healthz").is_success
+
+
+def test_a_unix_socket_serves_as_well(serve, work, start):
+    with TemporaryDirectory() as folder:  # A socket's path must be short.
+        start(Redis(Path(folder), "--unixsocket", f"{folder}/socket", "--appendonly", "no"))
+        url = f"unix://{folder}/socket"
+        work("--redis-url", url)
+        assert serve("--redis-url", url, "--workers", 0).ok("compile", kernel=scale())["cache"] == "miss"

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import time
 from contextlib import aclosing, closing
 
@@ -148,3 +149,20 @@ async def test_a_folder_that_cannot_be_made_is_a_store_error(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(StoreError, match="Not a directory"):
         await SqliteBatches(tmp_path / "file" / "cache").running()
+
+
+async def test_a_cut_file_with_a_live_log_is_set_aside_before_it_takes_a_batch(tmp_path):
+    def batch(name):
+        return Batch(name, "", "", True, 1, time.time() + 60)
+
+    with closing(SqliteBatches(tmp_path / "live")) as live:
+        await live.create(batch("old"), [b"x" * 500_000], [Item(0)])
+    with closing(live):
+        await live.create(batch("logged"), [b"x"], [Item(0)])
+        shutil.copytree(tmp_path / "live", tmp_path / "killed")
+    file = tmp_path / "killed" / "batches-v1.sqlite3"
+    os.truncate(file, file.stat().st_size * 9 // 10)
+    with closing(SqliteBatches(file.parent)) as restarted:
+        await restarted.create(batch("new"), [b"x"], [Item(0)])
+        assert await restarted.source("old", 0) is None
+        assert await restarted.source("new", 0) == b"x"
