@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ir.core import Kernel, Op
 from ir.options import Options
-from ir.types import Pointer, TensorMapHandle
+from ir.types import Array, Pointer, TensorMapHandle
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,5 +38,11 @@ def mark_buffers(kernel: Kernel, options: Options) -> BufferMarks:
 
 
 def _bindings(op: Op, operands: tuple[str, ...]) -> set[int]:
-    types = [value.type for value in op.groups(operands)]
-    return {ty.binding for ty in types if isinstance(ty, Pointer | TensorMapHandle) and ty.binding is not None}
+    """An opaque op may also follow the pointers that it finds behind its own."""
+    found, types = set(), [value.type for value in op.groups(operands)]
+    for ty in types:
+        if isinstance(ty, Pointer | TensorMapHandle) and ty.binding is not None:
+            found.add(ty.binding)
+        if op.effects.opaque and isinstance(ty, Pointer | Array):
+            types.append(ty.pointee if isinstance(ty, Pointer) else ty.item)
+    return found

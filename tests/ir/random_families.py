@@ -46,13 +46,16 @@ def any_cast(g):
 
 
 def same_bits(g):
-    """A NaN's bits are not defined, so a float comes straight from memory."""
+    """A NaN's bits are not defined, so a float comes straight from memory or from an integer."""
     source, target = g.random.choices(NUMBERS, k=2)
     sizes = [DTYPES[scalar].itemsize for scalar in (source, target)]
     total = max(*sizes, g.random.choice([1, 4, 8]))
     before, after = (source, total // sizes[0]), (target, total // sizes[1])
     value = g.loaded(before) if source in FLOATS else g.operand(before)
     g.show(after, g.k("cube.reinterpret_cast", value, type=vec(*after)))
+    converted = g.k("cube.cast", g.operand((g.random.choice(["i16", "i32", "u32"]), 1)), type="f32")
+    narrow = g.random.choice(["u8", "i8", "u16", "i16"])
+    g.show((narrow, 1), g.k("cube.cast", g.k("cube.reinterpret_cast", converted, type="u32"), type=narrow))
 
 
 def across_lanes(g):

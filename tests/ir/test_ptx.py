@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from app.toolchain import assembler
@@ -139,3 +140,68 @@ def test_the_cuda_has_the_kernels_own_names_and_is_the_same_from_either_back_end
     cuda = compiler.build(k.kernel, TARGETS["sm_90"], Options()).cuda.source
     assert {"row", "price", "total_0", "total_1", "prices"} <= set(re.findall(r"\w+", cuda))
     assert cuda == lower(k.kernel).cuda
+
+
+def test_the_low_bits_of_a_converted_integer_are_the_floats():
+    k, bits = Sketch(mode="unchecked"), np.array([0x1234567], "f4")
+    real = k("cube.cast", k.load(k.buffer("x", "i32", [0x1234567]), 0), type="f32")
+    k.store(k.buffer("low", "u16"), 0, k("cube.cast", k("cube.reinterpret_cast", real, type="u32"), type="u16"))
+    lanes = k("cube.reinterpret_cast", real, type="vec<u8, 4>")
+    swapped = k(
+        "composite.construct", [k("composite.extract", lanes, index=i) for i in (3, 2, 1, 0)], type="vec<u8, 4>"
+    )
+    k.store(k.buffer("swapped", "u8", 1, 4), 0, swapped)
+    after = k.results()
+    assert (after["low"][0], after["swapped"].tobytes()) == (bits.view("u2")[0], bits.tobytes()[::-1])
+
+
+@pytest.mark.parametrize(("narrow", "kept"), [("u8", 0x45), ("i16", 0x2345)])
+def test_a_truncated_and_a_loaded_value_are_stored_together(narrow, kept):
+    k = Sketch(mode="unchecked")
+    tile, out = k.variable(f"array<{narrow}, 4>", "Shared"), k.buffer("out", narrow, 2)
+    values = (
+        k("cube.cast", k.load(k.buffer("x", "u32", [0x12345]), 0), type=narrow),
+        k.load(k.buffer("y", narrow, [9]), 0),
+    )
+    for index, value in enumerate(values):
+        k.store(tile, index, value)
+    k("sync.sync")
+    for index in 0, 1:
+        k.store(out, index, k.load(tile, k.scalar(f"at{index}", "u32", index)))
+    assert k.results()["out"].tolist() == [kept, 9]
+
+
+@pytest.mark.parametrize("space", ["Global<0>", "Shared"])
+def test_an_unset_pointer_in_a_branch_that_never_runs(space):
+    k = Sketch(mode="unchecked")
+    out, unset = k.buffer("out", "f32", [3]), k.variable(f"ptr<f32, {space}>")
+    with k.if_(k("cmp.i_equal", k.scalar("never", "u32", 0), 1)):
+        k.store(out, 0, k.load(k.load(unset)))
+        k.store(k.load(unset), None, 1.0)
+    assert k.results()["out"].tolist() == [3]
+
+
+def test_a_load_stays_behind_asm_that_may_exit():
+    k = Sketch(4, mode="unchecked")
+    x, out, unit = k.buffer("x", "u32", [5, 6]), k.buffer("out", "u32", 4), k.builtin("UnitPos")
+    with k.for_(0, k.scalar("n", "u32", 2)) as i:
+        k("cube.asm", [k("cmp.u_greater_than_or_equal", unit, 2)], asm="@$0 exit;", types=[])
+        k.store(out, unit, k("math.i_add", k.load(x, unit), i))
+    assert k.results()["out"].tolist() == [6, 7, 0, 0]
+
+
+def test_asm_may_write_through_a_pointer_that_it_loads():
+    k = Sketch(mode="unchecked")
+    x, out, held = k.buffer("x", "u32", [5]), k.buffer("out", "u32", 2), k.variable("ptr<u32, Global<0>>")
+    k.store(held, None, k.at(x, 0))
+    k.store(out, 0, k.load(x, 0))
+    k("cube.asm", [held], asm="{ .reg .b64 a; ld.u64 a, [$0]; st.u32 [a], 9; }", types=[])
+    k.store(out, 1, k.load(x, 0))
+    assert k.results()["out"].tolist() == [5, 9]
+
+
+def test_asm_may_use_a_plain_label():
+    k = Sketch()
+    (one,) = k("cube.asm", [], asm="mov.u32 $0, 1; bra $L1; mov.u32 $0, 2;\n$L1:", types=["u32"])
+    k.store(k.buffer("out", "u32"), 0, one)
+    assert k.results()["out"].tolist() == [1]

@@ -124,13 +124,13 @@ def _load(b: Machine, op: Op) -> Value:
     is_fixed = kind.space == "Constant" or kind.binding in b.unchanging
     definition, space = (ops.FIXED_LOAD, "global.nc") if is_fixed else (ops.LOAD, _SPACES[kind.space])
     types, registers = register_types(ty), list[Value]()
-    each = _per_access(types[0])
+    each, base = _per_access(types[0]), b.in_register(pointer.base)
     for start in range(0, len(types), each):
         attrs = {"space": space, "offset": pointer.offset + start * types[0].size, "origins": ()}
         if is_fixed:
-            registers += b.emit(definition, (pointer.base,), attrs, types[start : start + each])
+            registers += b.emit(definition, (base,), attrs, types[start : start + each])
         else:
-            registers += _as_it_is(b, Op(definition, (pointer.base,), attrs, (), b.origin), types[start : start + each])
+            registers += _as_it_is(b, Op(definition, (base,), attrs, (), b.origin), types[start : start + each])
     return assembled(b, ty, iter(registers))
 
 
@@ -151,21 +151,22 @@ def _store(b: Machine, op: Op) -> Sequence[Value]:
     else:
         element = register_types(value.type)[0]
         registers = [_for_storing(b, register) for register in registers_of(b, value)]
-        each, space = _per_access(element), _SPACES[pointer.pointer.space]
+        each, space, base = _per_access(element), _SPACES[pointer.pointer.space], b.in_register(pointer.base)
         for start in range(0, len(registers), each):
             attrs = {"space": space, "offset": pointer.offset + start * element.size, "origins": (), "type": element}
-            _as_it_is(b, Op(ops.STORE, (pointer.base, *registers[start : start + each]), attrs, (), b.origin), ())
+            _as_it_is(b, Op(ops.STORE, (base, *registers[start : start + each]), attrs, (), b.origin), ())
     return ()
 
 
 def _for_storing(b: Machine, value: Value) -> Value:
     """Told to store part of a register that a float was put in, the assembler converts the float's value.
 
-    So the low bits go through a conversion between integers, which costs no machine instruction.
+    So the low bits go through a conversion between integers, which costs no machine instruction. Those of every
+    narrow integer do, since stores can merge only if their registers have one size.
     """
-    if value.type.size >= U32.size or value.type in HALVES or (source := low_bits_of(b, value)) is value:
+    if value.type.size >= U32.size or value.type in HALVES or type(value) is Const:
         return value
-    return computed(b, "cvt.u16.u32 $0, $1;", F16, source)
+    return computed(b, "cvt.u16.u32 $0, $1;", F16, low_bits_of(b, value))
 
 
 def _generic(b: Machine, op: Op) -> Value:

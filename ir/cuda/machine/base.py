@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ir.builder import Fill
 from ir.core import Attributes, Const, Kernel, Op, Region, Value
+from ir.cuda import ops as cuda
 from ir.cuda.legalise.legaliser import Legaliser
 from ir.cuda.machine import ops
 from ir.cuda.machine.bits import KnownBits
@@ -61,6 +62,8 @@ class Machine(Legaliser):
                 return self._preheaders[needed].scope
         if depth:
             self._place(op.results, depth)
+            if _may_end_its_unit(op):
+                self._sure_from = depth
         self.ops.append(op)
         return self.table.scope
 
@@ -116,4 +119,10 @@ class Machine(Legaliser):
 
 
 def _may_leave(region: Region) -> bool:
-    return any(op.definition in (branch.BREAK, branch.RETURN, branch.UNREACHABLE, branch.LOOP) for op in region.walk())
+    leaving = (branch.BREAK, branch.RETURN, branch.UNREACHABLE, branch.LOOP)
+    return any(op.definition in leaving or _may_end_its_unit(op) for op in region.walk())
+
+
+def _may_end_its_unit(op: Op) -> bool:
+    """The author's own PTX may exit or trap."""
+    return op.definition is cuda.INSTRUCTION and bool(op.attrs.get("verbatim")) and op.effects.observable

@@ -162,7 +162,8 @@ def low_bits_of(b: Machine, value: Value) -> Value:
     """A register whose low bits are the value's, without the work of extending it."""
     while (op := value.op) and op.definition in (general.CAST, general.REINTERPRET_CAST):
         (source,) = op.operands
-        if source.type in HALVES or not value.type.size <= source.type.size <= U32.size:
+        converts = op.definition is general.CAST and not (value.scalar.is_integer and source.scalar.is_integer)
+        if converts or source.type in HALVES or not value.type.size <= source.type.size <= U32.size:
             break
         value = source
     return value

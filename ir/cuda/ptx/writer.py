@@ -155,7 +155,7 @@ class PtxWriter:
 
     def label(self) -> str:
         self._labels += 1
-        return f"$L{self._labels}"
+        return f"$ck_L{self._labels}"
 
     def finished_lines(self) -> Iterator[tuple[int, str, int | None]]:
         """Each with its index and its op. A move between registers that became one is left out."""
