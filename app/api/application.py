@@ -11,9 +11,9 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from app.api import batch_routes, errors, kernel_routes, openapi
-from app.api.hits import Hits
 from app.api.inputs import require_token, server_of
 from app.api.middleware import Observed
+from app.api.shortcut import CompileShortcut
 from app.models.answers import Health
 from app.service.server import Server, open_server
 from app.settings import ServeSettings
@@ -48,7 +48,7 @@ def create_app(settings: ServeSettings) -> FastAPI:
         },
     )
     app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
-    app.add_middleware(Hits, path="/v1/compile")
+    app.add_middleware(CompileShortcut, path="/v1/compile")
     app.add_middleware(Observed, metrics=metrics)
     errors.install(app)
     guard = [Depends(require_token)] if settings.token else []

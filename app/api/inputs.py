@@ -9,6 +9,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive
 
 from app.problems import refuse
 from app.service.server import Server
@@ -53,17 +54,23 @@ async def body_of(request: Request) -> bytes:
     raise refuse(413, "too-large", f"A request may take {megabytes} MB. Send less, or raise --max-body-mb.")
 
 
-async def unless_abandoned(request: Request, work: Awaitable[bytes]) -> bytes:
+async def unless_abandoned(receive: Receive, work: Awaitable[bytes]) -> bytes:
     """Cancels the work if the client leaves. The body must have been read, so that nothing else can arrive."""
-    working, left = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
+
+    async def watch() -> None:
+        await receive()
+        limit.reschedule(0)
+
+    watching = asyncio.create_task(watch())
     try:
-        await asyncio.wait([working, left], return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
-            raise ClientDisconnect
-        return working.result()
+        async with asyncio.timeout(None) as limit:
+            return await work
+    except TimeoutError:
+        if limit.expired():
+            raise ClientDisconnect from None
+        raise
     finally:
-        working.cancel()
-        left.cancel()
+        watching.cancel()
 
 
 async def _discard(request: Request, stream: AsyncIterator[bytes]) -> None:

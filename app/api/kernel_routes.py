@@ -28,14 +28,14 @@ router = APIRouter(prefix="/v1", tags=["kernels"])
 async def compile_kernel(request: Request) -> Response:
     """Verify a kernel, lower it to CUDA and compile it, or answer from the cache."""
     answer = server_of(request).kernels.compile_to_json(await body_of(request))
-    return Response(await unless_abandoned(request, answer), media_type=JSON)
+    return Response(await unless_abandoned(request.receive, answer), media_type=JSON)
 
 
 @router.post("/run", response_model=RunAnswer, responses=documented(404, *_REFUSALS), openapi_extra=takes(RunRequest))
 async def run_kernel(request: Request) -> Response:
     """Compile a kernel and run it, on a GPU or on the simulator. **A run with the status `ok` can have findings.**"""
     body, client = await body_of(request), getattr(request.state, "client", "")
-    return Response(await unless_abandoned(request, server_of(request).run(body, client)), media_type=JSON)
+    return Response(await unless_abandoned(request.receive, server_of(request).run(body, client)), media_type=JSON)
 
 
 @router.post(
@@ -44,7 +44,7 @@ async def run_kernel(request: Request) -> Response:
 async def verify_kernel(request: Request) -> Response:
     """Check a kernel for a target without making machine code. Inline asm is checked only against its operands."""
     answer = server_of(request).kernels.verify(await body_of(request))
-    return Response(await unless_abandoned(request, answer), media_type=JSON)
+    return Response(await unless_abandoned(request.receive, answer), media_type=JSON)
 
 
 @router.get(
@@ -61,7 +61,7 @@ async def get_artifact(
 ) -> Response:
     """One output of a compiled kernel, raw. What a key names never changes."""
     await body_of(request)
-    data = await unless_abandoned(request, server_of(request).kernels.output(key, output))
+    data = await unless_abandoned(request.receive, server_of(request).kernels.output(key, output))
     headers = {
         "ETag": f'"{key}-{output}"',
         "Cache-Control": "private, max-age=31536000, immutable",

@@ -55,7 +55,7 @@ class ArtifactMaker:
         kernel, target = read_kernel(request.kernel), TARGETS[request.target]
         warnings = self.check(job, kernel, target)
         wanted = [*request.outputs, *job.outputs]
-        artifact, cache = self.build(kernel, target, request.options.for_compiler(), wanted)
+        artifact, cache = self._find_or_make(kernel, target, request.options.for_compiler(), wanted)
         return Built(Receipt(artifact.key, list(dict.fromkeys(request.outputs)), warnings), encode(artifact), cache)
 
     def render(self, job: Job) -> Done:
@@ -77,8 +77,14 @@ class ArtifactMaker:
         return decode(entry, type=Artifact) if entry else None
 
     @compiler.room_to_work()
-    def build(
-        self, kernel: Kernel, target: Target, options: Options, wanted: Collection[Output] = ()
+    def build(self, kernel: Kernel, target: Target, options: Options) -> tuple[Artifact, CacheResult]:
+        artifact, cache = self._find_or_make(kernel, target, options, ())
+        if cache == "miss":
+            self.parent.send(Compiled(artifact.key, encode(artifact)))
+        return artifact, cache
+
+    def _find_or_make(
+        self, kernel: Kernel, target: Target, options: Options, wanted: Collection[Output]
     ) -> tuple[Artifact, CacheResult]:
         canonical = compiler.canonical(kernel)
         key = artifact_key(self.fingerprint, canonical, target, options)
@@ -97,7 +103,6 @@ class ArtifactMaker:
         artifact = Artifact(
             key, self.fingerprint, options, build.manifest, code.resources, outputs, line_ops, code.table
         )
-        self.parent.send(Compiled(key, encode(artifact)))
         return artifact, "miss"
 
     def _maths_function(self, source: str, target: Target, options: Options) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from app.jobs.messages import Compiled, Done, Found, Job, Lookup, Outcome, Remember, Running
+from app.jobs.messages import Built, Compiled, Done, Found, Job, Lookup, Outcome, Remember, Running
 from app.jobs.pool import Pool, Turn
 from app.jobs.process import Child, ChildError
 from app.models.answers import RunAnswer
@@ -69,8 +69,10 @@ class Executor:
                 case Remember():
                     self.cache.put_soon(message.name, message.value)
                 case Compiled():
-                    self.metrics.compilations.inc()
-                    await self.cache.put(artifact_name(message.key), message.artifact)
+                    await self._store(message.key, message.artifact)
+                case Built(cache="miss"):
+                    await self._store(message.receipt.key, message.artifact)
+                    return message
                 case Running():
                     begun.append(message)
                     deadline = time.monotonic() + self.pool.limits.run_seconds + RUN_GRACE_SECONDS
@@ -78,6 +80,10 @@ class Executor:
                     if isinstance(message, Problem) and message.status == 500:
                         log.error("a job failed", cause=message.diagnostics[0].message, request_id=job.request_id)
                     return message
+
+    async def _store(self, key: str, artifact: bytes) -> None:
+        self.metrics.compilations.inc()
+        await self.cache.put(artifact_name(key), artifact)
 
     def _past_limit(self, cause: str, run: Running | None) -> Outcome:
         limits = self.pool.limits

@@ -62,7 +62,7 @@ class Remember(Message, frozen=True):
 
 
 class Compiled(Message, frozen=True):
-    """A new artifact, for the parent to store."""
+    """A run's new artifact, for the parent to store. A compile's comes in its `Built`."""
 
     key: str
     artifact: bytes

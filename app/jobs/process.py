@@ -78,18 +78,28 @@ class Child:
 
     async def receive(self, deadline: float) -> FromChild:
         """An address space limit would break CUDA and make NVRTC abort unexplained, so memory is watched instead."""
-        reading = asyncio.ensure_future(self._read())
+        loop = asyncio.get_running_loop()
+        cause: ChildError | None = None
+        timer: asyncio.TimerHandle
+
+        def watch() -> None:
+            nonlocal timer, cause
+            is_too_large = self._resident_bytes() > self._limits.memory_bytes
+            if is_too_large or time.monotonic() >= deadline:
+                cause = ChildError("memory" if is_too_large else "time")
+                limit.reschedule(loop.time())
+            else:
+                timer = loop.call_later(WATCH_SECONDS, watch)
+
+        timer = loop.call_later(WATCH_SECONDS, watch)
         try:
-            while True:
-                await asyncio.wait([reading], timeout=min(WATCH_SECONDS, max(0, deadline - time.monotonic())))
-                if reading.done():
-                    return reading.result()
-                if self._resident_bytes() > self._limits.memory_bytes:
-                    raise ChildError("memory")
-                if time.monotonic() >= deadline:
-                    raise ChildError("time")
+            async with asyncio.timeout(None) as limit:
+                return await self._read()
+        except TimeoutError:
+            assert cause
+            raise cause from None
         finally:
-            reading.cancel()
+            timer.cancel()
 
     async def kill(self) -> None:
         if self.is_alive:

@@ -12,6 +12,9 @@ from app.telemetry import Metrics
 log = structlog.get_logger()
 
 ENTRY_OVERHEAD_BYTES = 400
+ANSWER_FIRST_SECONDS = 0.002
+MOST_BEHIND = 16
+"""Writes that may wait for a slow disk."""
 MEMORY_SECONDS = 3600
 """After this an entry is read from the lasting layer again, which would otherwise take a busy one for unused."""
 
@@ -20,6 +23,8 @@ class Layer(Protocol):
     """A bounded store of entries, which raises `StoreError` when it cannot be used."""
 
     name: str
+    is_shared: bool
+    """Whether another machine may be asked for an entry as soon as we have named it."""
 
     async def get(self, name: str) -> bytes | None: ...
 
@@ -58,17 +63,25 @@ class Cache:
         return value
 
     async def put(self, name: str, value: bytes) -> None:
-        self.remember(name, value)
-        await self._write(name, value)
+        """It can be read on return. The answer waits for the lasting layer only where that takes it."""
+        if self._lasting.is_shared or _weight(value) > self._memory.maxsize // 4 or len(self._writes) > MOST_BEHIND:
+            self.remember(name, value)
+            await self._write(name, value)
+        else:
+            self.put_soon(name, value)
 
     def put_soon(self, name: str, value: bytes) -> None:
         """For an entry that is cheap to lose, so that no answer waits for the lasting layer."""
         self.remember(name, value)
-        self._writes.add(write := asyncio.create_task(self._write(name, value)))
+        self._writes.add(write := asyncio.create_task(self._write_later(name, value)))
         write.add_done_callback(self._writes.discard)
 
     async def flush(self) -> None:
         await asyncio.gather(*self._writes)
+
+    async def _write_later(self, name: str, value: bytes) -> None:
+        await asyncio.sleep(ANSWER_FIRST_SECONDS)
+        await self._write(name, value)
 
     async def _write(self, name: str, value: bytes) -> None:
         try:

@@ -16,6 +16,7 @@ SWEEP_TO = 0.9
 
 class DiskCache:
     name = "disk"
+    is_shared = False
 
     def __init__(self, folder: Path, max_bytes: int, max_idle_seconds: float) -> None:
         self._folder = folder

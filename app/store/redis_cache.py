@@ -41,6 +41,7 @@ end
 
 class RedisCache:
     name = "redis"
+    is_shared = True
 
     def __init__(self, redis: Redis, max_bytes: int, max_idle_seconds: float) -> None:
         self._redis = redis

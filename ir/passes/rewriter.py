@@ -13,7 +13,7 @@ from typing import Any
 from ir.builder import Builder, Fill
 from ir.core import NO_ATTRIBUTES, Attributes, Const, Kernel, Op, Region, Value
 from ir.declare import OpDef
-from ir.dialects import branch, general
+from ir.dialects import branch, general, math
 from ir.options import Options
 from ir.passes import fold
 from ir.passes.cse import ValueTable
@@ -183,19 +183,28 @@ class Rewriter(Builder):
             return self.repeat(op, partial(self._while, *fills), (), ())
         bounds = operands[:3] if definition is branch.RANGE_LOOP else ()
         initial = operands[len(bounds) :]
-        trips = branch.trip_count(bounds) if self.options.optimize else None
+        trips = self.trip_count(bounds) if self.options.optimize else None
         if trips == 0:
             return initial
         if trips and self.unrolls(op, trips) and next(branch.breaks_in(op.regions[0]), None) is None:
-            return self._unrolled(fills[0], initial, bounds)
+            return self._unrolled(fills[0], initial, bounds, trips)
         return self.repeat(op, fills[0], initial, bounds)
+
+    def trip_count(self, bounds: Sequence[Value]) -> int | None:
+        return branch.trip_count(bounds)
 
     def unrolls(self, loop: Op, trips: int) -> bool:
         return trips == 1
 
-    def _unrolled(self, body: Fill, state: Sequence[Value], bounds: Sequence[Value]) -> Sequence[Value]:
-        for count in range(*[bound.value for bound in bounds if isinstance(bound, Const)]):
-            state = body(Const(bounds[0].type, count), *state) or ()
+    def _unrolled(self, body: Fill, state: Sequence[Value], bounds: Sequence[Value], trips: int) -> Sequence[Value]:
+        start, _, step = bounds
+        assert isinstance(step, Const)
+        for offset in range(0, trips * step.value, step.value):
+            if isinstance(start, Const):
+                counter: Value = Const(start.type, start.value + offset)
+            else:
+                counter = self(math.I_ADD, start, offset)
+            state = body(counter, *state) or ()
             if self.ended:
                 break
         return state

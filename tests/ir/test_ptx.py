@@ -205,3 +205,20 @@ def test_asm_may_use_a_plain_label():
     (one,) = k("cube.asm", [], asm="mov.u32 $0, 1; bra $L1; mov.u32 $0, 2;\n$L1:", types=["u32"])
     k.store(k.buffer("out", "u32"), 0, one)
     assert k.results()["out"].tolist() == [1]
+
+
+@pytest.mark.parametrize(("step", "count"), [(1, 4), (3, 4), (1, 1), (1, 0)])
+def test_a_short_walk_over_shared_memory_from_a_start_that_varies(step, count):
+    k, given = Sketch(4, mode="unchecked"), np.arange(16) ** 2
+    x, out, tile = k.buffer("x", "u32", given), k.buffer("out", "u32", 4), k.variable("array<u32, 16>", "Shared")
+    unit, total = k.builtin("UnitPos"), k.variable("u32")
+    start = k("math.i_mul", unit, 4)
+    with k.for_(start, k("math.i_add", start, 4)) as i:
+        k.store(tile, i, k.load(x, i))
+    k("sync.sync")
+    k.store(total, None, 0)
+    with k.for_(start, k("math.i_add", start, count), step) as i:
+        k.store(total, None, k("math.i_add", k.load(total), k.load(tile, i)))
+    k.store(out, unit, k.load(total))
+    assert k.results()["out"].tolist() == given.reshape(4, 4)[:, :count:step].sum(axis=1).tolist()
+    assert "st.shared.v4" in build(k.kernel)[1].ptx

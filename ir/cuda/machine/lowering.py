@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from ir.builder import Fill
-from ir.core import Attributes, Kernel, Op, Value
+from ir.core import Attributes, Const, Kernel, Op, Value
 from ir.cuda.legalise import legaliser
+from ir.cuda.legalise.legal import WORDS
 from ir.cuda.machine import addresses, algebra, division, registers
 from ir.cuda.machine.arguments import Arguments
 from ir.cuda.machine.base import Machine
@@ -12,14 +13,17 @@ from ir.cuda.machine.fusion import fuse
 from ir.cuda.machine.registers import assembled, flattened, is_register, register_types
 from ir.cuda.targets import Target
 from ir.declare import OpDef
-from ir.dialects import branch, launch
+from ir.dialects import branch, launch, memory
 from ir.options import Options
 from ir.passes import fold
 from ir.passes.buffers import BufferMarks
 from ir.passes.dce import remove_dead_code
 from ir.passes.layout import Layout
 from ir.passes.rewriter import Expansion
+from ir.passes.unrolling import copies_of
 from ir.types import Type
+
+_MOST_OPS_UNROLLED = 256
 
 
 def to_machine_form(kernel: Kernel, target: Target, options: Options, layout: Layout, marks: BufferMarks) -> Kernel:
@@ -41,6 +45,25 @@ class _MachineLowering(Machine):
         self.arguments = Arguments(self)
         self.values.update(self.arguments.of_kernel())
         super().copy_body()
+
+    def trip_count(self, bounds: Sequence[Value]) -> int | None:
+        """Both ends may vary, if they do so together."""
+        if not bounds or type(bounds[0]) is Const or bounds[0].type not in WORDS or type(bounds[2]) is not Const:
+            return super().trip_count(bounds)
+        (base, first), (other_base, last) = (algebra.sum_without_wrap(self, bound) for bound in bounds[:2])
+        may_wrap = not self.bits.is_natural(base) or self.bits[base][0] + last + bounds[2].value > base.scalar.highest
+        if base is not other_base or may_wrap:
+            return None
+        return super().trip_count((Const(base.type, first), Const(base.type, last), bounds[2]))
+
+    def unrolls(self, loop: Op, trips: int) -> bool:
+        """A short walk over shared memory can have wide accesses, which the assembler would not make."""
+        body = loop.regions[0]
+        if trips == 1 or copies_of(body, _MOST_OPS_UNROLLED) < trips:
+            return trips == 1
+        accesses = [op for op in body.ops if op.definition in (memory.LOAD, memory.STORE)]
+        has_variables = any(op.definition is memory.DECLARE_VARIABLE for op in body.walk())
+        return not has_variables and any(op.operands[0].pointer.space == "Shared" for op in accesses)
 
     def choose(
         self, definition: OpDef, selector: Value, attrs: Attributes, arms: Sequence[Fill | None], types: Sequence[Type]
