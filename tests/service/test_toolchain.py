@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from app.toolchain.identity import identify
 from app.toolchain.nvrtc import NvrtcError, compile_cuda
 from app.toolchain.sass import disassemble
 from ir.cuda.targets import TARGETS
@@ -65,3 +66,14 @@ for guard in nullcontext, no_new_files, nullcontext:
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert printed.split() == ["True", "False", "True"]
+
+
+@pytest.mark.parametrize(
+    ("wheel", "matters"), [("nvidia_cuda_nvdisasm", False), ("nvidia_cuda_nvrtc", True), ("nvidia_nvjitlink", True)]
+)
+def test_only_a_tool_that_makes_machine_code_is_in_the_fingerprint(wheel, matters, tmp_path, monkeypatch):
+    before, installed = identify().compiler, tmp_path / f"{wheel}-99.0.dist-info"
+    installed.mkdir()
+    (installed / "METADATA").write_text(f"Name: {wheel}\nVersion: 99.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert (identify().compiler != before) == matters
