@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,6 +15,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from app.cli.backend import Result
+from app.toolchain.resources import Resources
 from ir.diagnostics import Diagnostic
 
 
@@ -62,15 +63,20 @@ def progress(total: int) -> Iterator[Callable[[Result], None]]:
 
 
 def print_table(results: Sequence[Result]) -> None:
-    figures = [Column(name, justify="right") for name in ("registers", "stack", "spills", "shared")]
+    figures = [Column(name, justify="right") for name in ("registers", "stack", "spills", "shared", "occupancy")]
     table = Table(Column("file", overflow="fold"), "target", *figures, "result", box=None, pad_edge=False)
     for result in results:
-        row = map(str, astuple(result.resources)) if result.resources else "-" * len(figures)
+        row = _figures(result.resources) if result.resources else "-" * len(figures)
         verdict = Text("ok", "green") if result.ok else Text("failed", "red")
         table.add_row(Text(printable(result.file.path)), result.target, *row, verdict)
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
     failed = sum(not result.ok for result in results)
     click.echo(f"{len(results) - failed} ok, {failed} failed")
+
+
+def _figures(used: Resources) -> list[str]:
+    counts = (used.registers, used.stack_bytes, used.spill_bytes, used.shared_bytes)
+    return [*map(str, counts), f"{used.occupancy.fraction:.0%}" if used.occupancy else "-"]
 
 
 def as_json(results: Sequence[Result]) -> str:

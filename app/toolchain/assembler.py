@@ -7,13 +7,14 @@ from typing import Any
 
 from cuda.bindings import nvjitlink
 
+from app.runtime.chips import PARTITION_REGISTERS, PARTITIONS
 from app.toolchain.identity import ASSEMBLER_WHEEL, require_wheel
 from app.toolchain.resources import Resources, resources_in
 from ir.cuda.targets import Target
 from ir.limits import PLANE_DIM
 from ir.options import Options
 
-_PARTITIONS, _PARTITION_REGISTERS, _REGISTER_STEP = 4, 16_384, 8
+_REGISTER_STEP = 8
 _MOST_REGISTERS = 255
 
 
@@ -47,8 +48,8 @@ def assemble(ptx: str, target: Target, options: Options, units: int) -> Assemble
 
 def most_registers(units: int) -> int:
     """What each unit may have, if a cube of them is to fit an SM. Its planes are dealt out among four partitions."""
-    planes_together = -(-units // (PLANE_DIM * _PARTITIONS))
-    each = _PARTITION_REGISTERS // (planes_together * PLANE_DIM)
+    planes_together = -(-units // (PLANE_DIM * PARTITIONS))
+    each = PARTITION_REGISTERS // (planes_together * PLANE_DIM)
     return min(each // _REGISTER_STEP * _REGISTER_STEP, _MOST_REGISTERS)
 
 

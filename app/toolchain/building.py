@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from app.runtime.chips import CHIPS
+from app.runtime.occupancy import occupancy
 from app.toolchain import assembler, nvrtc
 from app.toolchain.resources import Resources
 from ir.compiler import Build, asm_lines
@@ -42,8 +44,10 @@ class RejectedError(Exception):
 def machine_code(build: Build, maths: Maths = remembered_maths, confine: Confine = nullcontext) -> MachineCode:
     """`confine` is entered around each tool that reads the user's text."""
     code = _by_nvrtc(build, confine) if build.options.backend == "nvrtc" else _by_us(build, maths, confine)
-    shared_bytes = code.resources.shared_bytes + build.layout.shared_bytes
-    return replace(code, resources=replace(code.resources, shared_bytes=shared_bytes))
+    used = code.resources
+    shared_bytes = used.shared_bytes + build.layout.shared_bytes
+    held = occupancy(CHIPS[build.target.name].sm, build.submitted.units, used.registers, shared_bytes, used.barriers)
+    return replace(code, resources=replace(used, shared_bytes=shared_bytes, occupancy=held))
 
 
 def _by_us(build: Build, maths: Maths, confine: Confine) -> MachineCode:

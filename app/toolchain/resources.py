@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from app.runtime.occupancy import Occupancy
+
 
 @dataclass(frozen=True, slots=True)
 class Resources:
@@ -14,11 +16,16 @@ class Resources:
     """Spill stores and spill loads together."""
     shared_bytes: int
     """Static shared memory only. The manifest has the dynamic part."""
+    barriers: int = 0
+    """The hardware's numbered barriers. A cube barrier is one."""
+    occupancy: Occupancy | None = None
+    """Null only in a batch that an older release compiled."""
 
 
 _REGISTERS = re.compile(r"sed (\d+) registers")
 _STACK = re.compile(r"(\d+) (?:bytes stack frame|bytes cumulative stack size|stack,)")
 _SPILLS = re.compile(r"(\d+) bytes spill (?:stores|loads)")
+_BARRIERS = re.compile(r"used (\d+) barriers")
 _SHARED = re.compile(r"ptxas info.* (\d+) bytes smem")
 
 
@@ -33,4 +40,5 @@ def resources_in(log: str) -> Resources:
         stack_bytes=max(figures(_STACK), default=0),
         spill_bytes=sum(figures(_SPILLS)),
         shared_bytes=max(figures(_SHARED), default=0),
+        barriers=max(figures(_BARRIERS), default=0),
     )

@@ -58,7 +58,7 @@ def test_a_folder_by_targets(cubekiln, save, where, tmp_path):
     run = cubekiln("compile", "k", "--target", "sm_80", "--target", "sm_90", "--out", "k/out", "--sass", *where)
     assert run.returncode == 0, run.stderr
     header, first_row, *_, summary = run.stdout.splitlines()
-    assert header.split() == ["file", "target", "registers", "stack", "spills", "shared", "result"]
+    assert header.split() == ["file", "target", "registers", "stack", "spills", "shared", "occupancy", "result"]
     assert (first_row.split()[:2], summary) == (["k/a/same.json", "sm_80"], "4 ok, 0 failed")
     assert run.stderr.splitlines()[-1].startswith("[4/4] k/")
     for folder, entry in ("a/same/sm_80", "first_kernel"), ("b/same/sm_90", "second_kernel"):

@@ -78,6 +78,14 @@ def test_twenty_equal_requests_compile_once(server):
     assert server.metric("cubekiln_compilations_total") == before + 1
 
 
+@pytest.mark.parametrize("backend", ["ptx", "nvrtc"])
+def test_occupancy_counts_the_barriers_that_the_assembler_reports(server, backend):
+    kernel = with_asm("bar.sync 7;")  # It takes those from 0 to 7, of an SM's 64.
+    resources = server.ok("compile", kernel=kernel, options={"backend": backend})["resources"]
+    held = {"cubes": 8, "fraction": 0.25, "limited_by": ["barriers"], "registers_less": None, "shared_bytes_less": None}
+    assert (resources["barriers"], resources["occupancy"]) == (8, held)
+
+
 def test_shared_memory_is_among_the_resources(server):
     answer = server.ok("compile", kernel=example("reduce_shared"))
     assert answer["resources"]["shared_bytes"] == answer["manifest"]["shared_bytes"] > 0
