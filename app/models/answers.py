@@ -96,6 +96,8 @@ class PlacedFinding(Answer):
 class BufferAfter(Answer):
     """It has `data` if the launch gave that, else `values`."""
 
+    type: Omittable[str] = None
+    """Of its scalars, such as `f32`. A `usize` is the kernel's address type."""
     values: Omittable[list[Any]] = None
     """Numbers. Those that JSON cannot hold are strings: `NaN`, `inf`, `-inf` and integers past 2^53."""
     data: Omittable[str] = None

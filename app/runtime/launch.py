@@ -71,6 +71,8 @@ class Buffer(_Closed):
     entry with `length` takes the others' contents. The default is a block of its own."""
     offset: int | None = None
     """Of its first byte in the allocation, which starts at a multiple of 256 bytes. The default is 0."""
+    type: str | None = None
+    """The type of its scalars, such as `f32`. An answer always has it. In a launch it must be the kernel's."""
 
 
 @dataclass(frozen=True)

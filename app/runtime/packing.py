@@ -52,11 +52,12 @@ def unpack(manifest: Manifest, launch: Launch, contents: Sequence[bytes]) -> lis
     """Each buffer after a run, in the form in which it came."""
     answers = []
     for binding, given, data in zip(manifest.bindings, launch.buffers, contents, strict=True):
+        scalar_type = _scalar_type(manifest, binding, given)
         if given.data is None:
-            numbers, text = values.decode(data, _scalar_type(manifest, binding, given)), None
+            numbers, text = values.decode(data, scalar_type), None
         else:
             numbers, text = None, base64.b64encode(data).decode()
-        answers.append(replace(given, values=numbers, data=text, length=None))
+        answers.append(replace(given, values=numbers, data=text, length=None, type=scalar_type))
     return answers
 
 
@@ -178,6 +179,9 @@ class _Packer:
         if [given.values, given.data, given.length].count(None) != 2:
             raise Invalid("launch-buffer", "Give exactly one of `values`, `data` and `length`.")
         scalar_type = _scalar_type(self.manifest, binding, given)
+        if given.type is not None and _concrete(self.manifest, given.type) != scalar_type:
+            message = f"{quote(binding.name)} holds `{scalar_type}`, not {quote(given.type)}. Convert its contents."
+            raise Invalid("launch-buffer", message, "type")
         item_bytes = _scalar_bytes(scalar_type) if given.tensor_map else binding.item_bytes
         if given.data is not None:
             data = _from_base64(given.data, "data")

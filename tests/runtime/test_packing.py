@@ -62,7 +62,9 @@ def test_named_arguments_and_a_packed_block_give_the_same_bytes():
 def test_buffers_come_back_in_the_form_in_which_they_came():
     launch = replace(LAUNCH, buffers=[TENSOR, Buffer(data="AAA=")])
     tensor, array = unpack(MANIFEST, launch, [np.arange(6, dtype=np.float32).tobytes(), b"\1\2"])
-    assert (tensor, array) == (Buffer(values=[0, 1, 2, 3, 4, 5], shape=[2, 3]), Buffer(data="AQI="))
+    assert tensor == Buffer(values=[0, 1, 2, 3, 4, 5], shape=[2, 3], type="f32")
+    assert array == Buffer(data="AQI=", type="u8")
+    assert pack(MANIFEST, replace(LAUNCH, buffers=[tensor, array])).buffers[1] == b"\1\2"
 
 
 @pytest.mark.parametrize(
@@ -80,6 +82,7 @@ def test_buffers_come_back_in_the_form_in_which_they_came():
         ({"buffers": [TENSOR, Buffer(length=-2)]}, "/buffers/1/length"),
         ({"buffers": [TENSOR, Buffer(length=10**30)]}, "/buffers/1/length"),
         ({"buffers": [TENSOR, Buffer(data="AQ==")]}, "/buffers/1/data"),
+        ({"buffers": [TENSOR, Buffer(data="AQI=", type="i8")]}, "/buffers/1/type"),
         ({"buffers": [TENSOR, Buffer(data="é!")]}, "/buffers/1/data"),
         ({"buffers": [TENSOR, Buffer(length=2, shape=[2])]}, "/buffers/1/shape"),
         ({"buffers": [TENSOR, Buffer(length=2, tensor_map=TILED)]}, "/buffers/1/tensor_map"),
