@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import msgspec
 
-from ir.diagnostics import MAX_DIAGNOSTICS, Diagnostic
+from ir.diagnostics import MAX_DIAGNOSTICS, Diagnostic, quote
 
 _SIZE_LIMITS = ("too-many-ops", "too-deep", "too-many-params")
 
@@ -42,6 +42,11 @@ def no_such_key(pointer: str = "") -> ProblemError:
 
 def store_failure(code: str, cause: str) -> Problem:
     return Problem(503, [error(code, cause)])
+
+
+def malformed_key(key: str, pointer: str = "") -> ProblemError:
+    message = f"The key {quote(key)} is malformed. Copy the whole `key` of an answer, with nothing around it."
+    return refuse(404, "no-such-key", message, pointer)
 
 
 def our_bug(cause: str) -> ProblemError:

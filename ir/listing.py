@@ -50,7 +50,12 @@ def listing(kernel: Kernel) -> str:
     parameters = ", ".join(map(_typed, kernel.parameters))
     cluster = "" if kernel.cluster_dim == (1, 1, 1) else f" cluster_dim={list(kernel.cluster_dim)}"
     head = f"kernel {_text(kernel.name)}({parameters}) cube_dim={list(kernel.cube_dim)}{cluster}"
-    return "\n".join([head, *_lines(kernel.body, "  ", kernel), ""])
+    return "\n".join([head, *(line for line, _ in _lines(kernel.body, "  ", kernel)), ""])
+
+
+def listing_origins(kernel: Kernel) -> list[int | None]:
+    """For each line of the listing, the number of the op that it comes from."""
+    return [None, *(op.origin for _, op in _lines(kernel.body, "", kernel))]
 
 
 def quote_op(op: Op, kernel: Kernel) -> str:
@@ -58,14 +63,14 @@ def quote_op(op: Op, kernel: Kernel) -> str:
     return line if len(line) <= MAX_QUOTED_OP_CHARS else line[:MAX_QUOTED_OP_CHARS] + "..."
 
 
-def _lines(region: Region, indent: str, kernel: Kernel) -> Iterator[str]:
+def _lines(region: Region, indent: str, kernel: Kernel) -> Iterator[tuple[str, Op]]:
     for op in region.ops:
         if not _is_implied(op):
-            yield indent + _line(op, kernel)
+            yield indent + _line(op, kernel), op
         for index, inner in enumerate(op.regions):
             if inner.args or not _is_implied(inner.ops[0]):
                 args = f"({', '.join(map(_typed, inner.args))})" if inner.args else ""
-                yield f"{indent}  {_label(op, index)}{args}:"
+                yield f"{indent}  {_label(op, index)}{args}:", op
                 yield from _lines(inner, indent + "    ", kernel)
 
 

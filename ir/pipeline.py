@@ -14,7 +14,7 @@ from ir.cuda.ptx.program import Ptx, print_ptx
 from ir.cuda.requirements import check_memory
 from ir.cuda.targets import Target
 from ir.diagnostics import Report
-from ir.listing import listing
+from ir.listing import listing, listing_origins
 from ir.options import Options
 from ir.passes import desugar
 from ir.passes.buffers import mark_buffers
@@ -64,6 +64,10 @@ class Build:
     def listing(self) -> str:
         """From a copy of its own, since the CUDA must not depend on whether the values have been named."""
         return listing(legalise(self._for_people, self.target, self.options))
+
+    @cached_property
+    def listing_origins(self) -> list[int | None]:
+        return listing_origins(self.legal)
 
     @cached_property
     def machine_form(self) -> Kernel:

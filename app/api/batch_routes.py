@@ -38,15 +38,15 @@ async def get_batch(
     limit: Annotated[int, Query(ge=1, le=MAX_BATCH_ITEMS)] = PAGE_ITEMS,
 ) -> BatchPage:
     """A batch's progress, and a page of its items in the request's order."""
-    return await server_of(request).batches.page(id, offset, limit)
+    return await server_of(request).batches.page(id.strip(), offset, limit)
 
 
 @router.post("/{id}/cancel", responses=documented(404, 422, 503))
 async def cancel_batch(request: Request, id: str) -> BatchPage:
     """Drop the items that have no result yet. The others stay until the batch expires."""
     batches = server_of(request).batches
-    await batches.cancel(id)
-    return await batches.page(id, 0, PAGE_ITEMS)
+    await batches.cancel(id.strip())
+    return await batches.page(id.strip(), 0, PAGE_ITEMS)
 
 
 @router.get(
@@ -55,9 +55,12 @@ async def cancel_batch(request: Request, id: str) -> BatchPage:
     responses={200: {"description": "A ZIP file.", "content": {ZIP: {}}}, **documented(404, 409, 422, 503)},
 )
 async def get_archive(request: Request, id: str) -> Response:
-    """`batch.json`, which lists the items, and a folder for each key with its manifest and outputs."""
+    """`batch.json`, which lists the items, and a folder for each key with its manifest and outputs.
+
+    `by-name/ENTRY/TARGET` has the same files.
+    """
     batches = server_of(request).batches
-    page = await batches.page(id, 0, MAX_BATCH_ITEMS)
+    page = await batches.page(id.strip(), 0, MAX_BATCH_ITEMS)
     if page.state == "running":
         raise refuse(409, "batch-running", "The batch is still running. Wait until it is done, or cancel it.")
     headers = {"Content-Disposition": f'attachment; filename="{page.id}.zip"'}

@@ -16,7 +16,7 @@ from app.store.records import Output
 JSON = "application/json"
 TEXT = "text/plain"
 BINARY = "application/octet-stream"
-_MEDIA_TYPES = MappingProxyType({"cubin": BINARY, "ir": JSON})
+_MEDIA_TYPES = MappingProxyType({"cubin": BINARY, "ir": JSON, "map": JSON})
 _REFUSALS = (400, 413, 422, 429, 503)
 
 router = APIRouter(prefix="/v1", tags=["kernels"])
@@ -26,7 +26,11 @@ router = APIRouter(prefix="/v1", tags=["kernels"])
     "/compile", response_model=CompileAnswer, responses=documented(*_REFUSALS), openapi_extra=takes(CompileRequest)
 )
 async def compile_kernel(request: Request) -> Response:
-    """Verify a kernel, lower it to CUDA and compile it, or answer from the cache."""
+    """Verify a kernel and compile it, or answer from the cache.
+
+    JSON has each text as one escaped line. **The answer's `links` lead to every output under `/v1/artifacts`**, which
+    gives it as plain text.
+    """
     answer = server_of(request).kernels.compile_to_json(await body_of(request))
     return Response(await unless_abandoned(request.receive, answer), media_type=JSON)
 
@@ -61,6 +65,7 @@ async def get_artifact(
 ) -> Response:
     """One output of a compiled kernel, raw. What a key names never changes."""
     await body_of(request)
+    key = key.strip()
     data = await unless_abandoned(request.receive, server_of(request).kernels.output(key, output))
     headers = {
         "ETag": f'"{key}-{output}"',

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.msgpack import decode, encode
 
+from app.child.mapping import op_map
 from app.child.parent import Parent
 from app.child.reading import read_kernel, read_request, refusals_under
 from app.child.sandbox import no_new_files
@@ -22,7 +23,6 @@ from app.store.records import (
     artifact_key,
     artifact_name,
     maths_name,
-    may_be_key,
 )
 from app.toolchain import nvrtc
 from app.toolchain.building import RejectedError, machine_code
@@ -56,13 +56,17 @@ class ArtifactMaker:
         warnings = self.check(job, kernel, target)
         wanted = [*request.outputs, *job.outputs]
         artifact, cache = self._find_or_make(kernel, target, request.options.for_compiler(), wanted)
-        return Built(Receipt(artifact.key, list(dict.fromkeys(request.outputs)), warnings), encode(artifact), cache)
+        places = [place for _, place in kernel.sources] if "map" in request.outputs else None
+        receipt = Receipt(artifact.key, list(dict.fromkeys(request.outputs)), warnings, places)
+        return Built(receipt, encode(artifact), cache)
 
     def render(self, job: Job) -> Done:
-        """A text that nobody had asked for when the artifact was made."""
+        """An output that nobody had asked for when the artifact was made."""
         artifact = decode(job.body, type=Artifact)
         kernel = read_kernel(documents.parse(artifact.outputs["ir"]))
         build = compiler.build(kernel, TARGETS[artifact.manifest.target], artifact.options)
+        if job.outputs == ("map",):
+            return Done(op_map(artifact, build).to_json())
         return Done(_texts(build, job.outputs)[job.outputs[0]])
 
     def check(self, job: Job, kernel: Kernel, target: Target) -> list[Diagnostic]:
@@ -73,7 +77,7 @@ class ArtifactMaker:
         return job.allow_asm and self.limits.allow_asm
 
     def stored(self, key: str) -> Artifact | None:
-        entry = self.parent.lookup(artifact_name(key)) if may_be_key(key) else None
+        entry = self.parent.lookup(artifact_name(key))
         return decode(entry, type=Artifact) if entry else None
 
     @compiler.room_to_work()

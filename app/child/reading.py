@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from app.models import documents
+from app.models.misplaced import with_homes
 from app.models.validation import RequestModel, explain
 from app.problems import invalid, under
 from ir import compiler
@@ -28,7 +29,7 @@ def read_request(body: bytes, model: type[M]) -> M:
                 compiler.read(document["kernel"])
             except KernelError as refusal:
                 diagnostics, truncated = diagnostics + under("/kernel", refusal.diagnostics), refusal.truncated
-        raise invalid(diagnostics, truncated) from None
+        raise invalid(with_homes(diagnostics), truncated) from None
 
 
 def read_kernel(document: object) -> Kernel:
@@ -41,4 +42,4 @@ def refusals_under(pointer: str, kind: type[KernelError] = KernelError) -> Itera
     try:
         yield
     except kind as refusal:
-        raise invalid(under(pointer, refusal.diagnostics), refusal.truncated) from None
+        raise invalid(with_homes(under(pointer, refusal.diagnostics)), refusal.truncated) from None

@@ -12,8 +12,8 @@ from app.child.reading import read_kernel
 from app.jobs.messages import Job
 from app.models import documents
 from app.models.requests import RunRequest
-from app.problems import ProblemError, no_such_key, refuse
-from app.store.records import Artifact, CacheResult, artifact_key
+from app.problems import ProblemError, malformed_key, no_such_key, refuse
+from app.store.records import Artifact, CacheResult, artifact_key, may_be_key
 from ir import compiler
 from ir.compiler import Kernel, OpSite
 from ir.cuda.targets import Target
@@ -85,7 +85,10 @@ def source_of(builder: ArtifactMaker, job: Job, request: RunRequest) -> Iterator
         return
     if request.kernel is not None:
         raise refuse(422, "invalid-value", "Give `kernel` or `key`, not both.", "/key")
-    if not (artifact := builder.stored(request.key)):
+    key = request.key.strip()
+    if not may_be_key(key):
+        raise malformed_key(key, "/key")
+    if not (artifact := builder.stored(key)):
         raise no_such_key("/key")
     try:
         yield Keyed(builder, job, artifact)

@@ -47,11 +47,31 @@ class VerifyAnswer(Answer):
     """Warnings."""
 
 
+class OpMap(Answer):
+    """Which op each line comes from. A text's list has an entry for each of its lines: an index into `ops`, or null."""
+
+    ops: list[str]
+    """The submitted ops in program order, as the listing prints them. A region's implied last op counts too."""
+    listing: list[int | None]
+    cuda: list[int | None]
+    ptx: list[int | None]
+    sass: list[int | None]
+
+
+class OpPlace(Answer):
+    pointer: str
+    """A JSON Pointer into the request."""
+    line: int | None
+    """Inside the `text` of a kernel that CubeCL printed."""
+
+
 class CompileAnswer(Answer):
     key: str
     """Names the outputs under `/v1/artifacts`."""
     cache: CacheResult
     """`hit` when this request had no machine code made for it."""
+    links: dict[Output, str]
+    """The path of every output, raw and unescaped, whether or not this answer holds it."""
     manifest: Manifest
     resources: Resources
     diagnostics: list[Diagnostic]
@@ -64,6 +84,10 @@ class CompileAnswer(Answer):
     """The kernel before any pass, in `cubekiln-1` form."""
     listing: Omittable[str] = None
     """The kernel after the passes, with one line for each op."""
+    map: Omittable[OpMap] = None
+    """The op behind each line of the listing, the CUDA, the PTX and the SASS."""
+    places: Omittable[list[OpPlace]] = None
+    """With `map`: where each of its `ops` stands in this request."""
 
 
 class PlacedAccess(Answer):

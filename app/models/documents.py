@@ -13,6 +13,7 @@ from ir.limits import MAX_DEPTH
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _MINUS_ZERO = re.compile(r"-0(?![.\d])")
+_AT_BYTE = re.compile(r"JSON is malformed: (?P<cause>.*) \(byte (?P<byte>\d+)\)")
 
 
 def parse(body: bytes) -> object:
@@ -25,6 +26,24 @@ def parse(body: bytes) -> object:
         if _SURROGATE_ESCAPE.search(text):
             json.dumps(value, ensure_ascii=False).encode()  # Half a pair is not text: nothing could print it later.
         return value
+
+
+def checked(body: bytes) -> msgspec.Raw:
+    """Sound JSON, with no object made of it. A typo gets the message that `parse` would give."""
+    with reading_json():
+        text = decode(body)
+        try:
+            return msgspec.json.decode(text, type=msgspec.Raw)
+        except msgspec.DecodeError as fault:
+            raise _in_characters(fault, text) from None
+
+
+def _in_characters(fault: msgspec.DecodeError, text: str) -> json.JSONDecodeError:
+    found = _AT_BYTE.fullmatch(str(fault))
+    if not found:
+        return json.JSONDecodeError("It ends too soon", text, len(text))
+    before = text.encode()[: int(found["byte"])].decode(errors="ignore")
+    return json.JSONDecodeError(found["cause"].capitalize(), text, len(before))
 
 
 def decode(body: bytes) -> str:

@@ -50,12 +50,14 @@ class VerifyRequest(RequestModel):
     kernel: dict[str, Any]
     """A kernel in any of the three forms."""
     target: TargetName = DEFAULT_TARGET
+    """The GPU architecture: CUDA's compute capability, so `sm_90` is an H100."""
 
 
 class CompileRequest(VerifyRequest):
     outputs: list[Output] = Field(["cuda", "ptx"])
     """What the answer holds. The others can be fetched later, by the key."""
     options: CompileOptions = CompileOptions()
+    """How to compile it."""
 
 
 class RunRequest(RequestModel):
@@ -64,11 +66,13 @@ class RunRequest(RequestModel):
     key: str | None = None
     """From an earlier compile or run. It stands for that kernel, and gives the defaults of `target` and `options`."""
     launch: Launch
+    """The grid, the buffers and the scalars."""
     device: Literal["auto", Device] = "auto"
     """`auto` is a GPU when a worker has one that fits, else the simulator."""
     target: TargetName | None = None
     """The default is the GPU's own, or `sm_90` on the simulator."""
     options: CompileOptions | None = None
+    """How to compile it."""
     repeat: int = Field(0, ge=0, le=MAX_REPEAT, strict=True)
     """On a GPU, time this many more launches after the first, each from the same buffers. See `timing`."""
 
@@ -77,7 +81,9 @@ class BatchEntry(CompileRequest):
     """A compile request. With `targets` in place of `target`, it stands for an item per target."""
 
     targets: Annotated[list[TargetName], Field(min_length=1)] | None = None
+    """The architectures to compile it for."""
 
 
 class BatchRequest(RequestModel):
     items: list[BatchEntry] = Field(min_length=1, max_length=MAX_BATCH_ITEMS)
+    """The kernels to compile. Results come in this order."""

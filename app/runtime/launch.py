@@ -27,7 +27,9 @@ class Im2col(_Closed):
     pixel_box_upper_corner: list[int]
     """Where its last position lies, from the tensor's end. Usually padding - (filter size - 1) * dilation."""
     channels_per_pixel: int
+    """How many channels of each pixel a load takes."""
     pixels_per_column: int
+    """How many pixels a load takes."""
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,21 @@ class TensorMap(_Closed):
     type: str
     """The element type, such as `f16`."""
     shape: list[int]
+    """The tensor's size in each dimension, in elements: CUDA's `globalDim`, reversed."""
     strides: list[int] | None = None
     """In elements. The default is contiguous."""
     tile_size: list[int] | None = None
     """The box that one copy moves. Give this or `im2col`."""
     im2col: Im2col | None = None
+    """For a map that gathers a convolution's pixels."""
     elem_stride: list[int] | None = None
     """A copy takes every n-th element of the box. The default is 1 in each dimension."""
     interleave: Interleave = "none"
+    """How channels are interleaved in global memory: CUDA's `CUtensorMapInterleave`."""
     swizzle: Swizzle = "none"
+    """How a copy shuffles each row across the banks of shared memory: CUDA's `CUtensorMapSwizzle`."""
     prefetch: Prefetch = "none"
+    """How many bytes the L2 cache fetches at a time: CUDA's `CUtensorMapL2promotion`."""
     oob_fill: OobFill = "zero"
     """What a load gives outside the tensor."""
 
@@ -66,6 +73,7 @@ class Buffer(_Closed):
     strides: list[int] | None = None
     """A tensor's strides, in scalars. The default is contiguous."""
     tensor_map: TensorMap | None = None
+    """For a binding that is a tensor map: what CUDA's `CUtensorMap` says of this memory."""
     allocation: int | None = None
     """Entries with the same number lie in one block of memory, and share the bytes at which they overlap. There, an
     entry with `length` takes the others' contents. The default is a block of its own."""
@@ -80,6 +88,7 @@ class Launch(_Closed):
     """The grid and the arguments of one run."""
 
     cube_count: tuple[int, int, int]
+    """The cubes (blocks) to run in x, y and z: CUDA's `gridDim`. Each has the kernel's `cube_dim` units (threads)."""
     buffers: list[Buffer]
     """One entry for each buffer or tensor map, in binding order."""
     scalars: dict[str, Number | list[Number]] | None = None

@@ -23,7 +23,7 @@ class _FieldName(str):
 def split(body: bytes) -> tuple[list[bytes], list[Item]]:
     """Each entry of `items`, and an item for each of its targets."""
     with documents.reading_json():
-        whole = msgspec.json.decode(documents.decode(body), type=Raw)
+        whole = documents.checked(body)
         sources = _entries(whole)
         items: list[Item] = []
         for index, source in enumerate(sources):

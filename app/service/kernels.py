@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 from uuid import uuid4
 
 import msgspec
@@ -10,7 +10,7 @@ import structlog
 from msgspec.msgpack import decode, encode
 
 from app.jobs.messages import Built, Done, Job, Kind, NeedsGpu, Outcome
-from app.problems import Problem, ProblemError, no_such_key
+from app.problems import Problem, ProblemError, malformed_key, no_such_key
 from app.store.batches import BatchStore
 from app.store.cache import Cache
 from app.store.records import (
@@ -29,9 +29,10 @@ from app.store.records import (
     receipt_name,
     unseal,
 )
-from ir.diagnostics import Diagnostic
+from ir.diagnostics import Diagnostic, Place
 
 T = TypeVar("T")
+_OUTPUTS = get_args(Output)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,18 +42,22 @@ class Compilation:
     warnings: list[Diagnostic]
     outputs: dict[Output, bytes]
     """Those that the request asked for."""
+    places: list[Place] | None = None
 
     def to_json(self) -> bytes:
         """A `CompileAnswer`. The model itself is not used, because `ir` may be nested deeper than pydantic goes."""
         answer: dict[str, object] = {
             "key": self.artifact.key,
             "cache": self.cache,
+            "links": {name: f"/v1/artifacts/{self.artifact.key}/{name}" for name in _OUTPUTS},
             "manifest": self.artifact.manifest,
             "resources": self.artifact.resources,
             "diagnostics": self.warnings,
         }
         for name, data in self.outputs.items():
-            answer[name] = msgspec.Raw(data) if name == "ir" else data if name == "cubin" else data.decode()
+            answer[name] = msgspec.Raw(data) if name in ("ir", "map") else data if name == "cubin" else data.decode()
+        if self.places is not None:
+            answer["places"] = [{"pointer": f"/kernel{pointer}", "line": line} for pointer, line in self.places]
         return msgspec.json.encode(answer)
 
 
@@ -72,7 +77,7 @@ class Kernels:
         return await self._compile(self._identify("compile", body), body)
 
     async def compile_whole(self, body: bytes) -> Compilation:
-        """Its artifact has every output but SASS, whatever the request asks for."""
+        """Its artifact has every output but SASS and the map, whatever the request asks for."""
         compiled = await self._compile(self._identify("compile", body), body, TEXTS)
         texts = {name: await self._output(compiled.artifact, name) for name in TEXTS}
         whole = msgspec.structs.replace(compiled.artifact, outputs=compiled.artifact.outputs | texts)
@@ -101,7 +106,7 @@ class Kernels:
         if is_new and artifact.compiler == self.compiler:
             self.cache.put_soon(receipt_name(identity), encode(built.receipt))
         outputs = {name: await self._output(artifact, name) for name in built.receipt.outputs}
-        return Compilation(artifact, built.cache, built.receipt.warnings, outputs)
+        return Compilation(artifact, built.cache, built.receipt.warnings, outputs, built.receipt.places)
 
     async def run(self, body: bytes, gpus: Iterable[str], client: str = "") -> bytes:
         """Only a child can read which device the body asks for, so a GPU run takes a second job."""
@@ -113,7 +118,9 @@ class Kernels:
         return _expect(Done, outcome).answer
 
     async def artifact(self, key: str) -> Artifact:
-        stored = await self._stored(artifact_name(key)) if may_be_key(key) else None
+        if not may_be_key(key):
+            raise malformed_key(key)
+        stored = await self._stored(artifact_name(key))
         if stored is None:
             raise no_such_key()
         return decode(stored, type=Artifact)
@@ -126,13 +133,17 @@ class Kernels:
             return artifact.outputs[name]
         entry = output_name(artifact.key, name)
         if (made := await self._stored(entry)) is None:
-            if name == "sass":
-                job = self._job("disassemble", artifact.outputs["cubin"])
-            else:
-                job = self._job("render", encode(artifact), outputs=(name,))
-            made = _expect(Done, await self.submit(entry, job)).answer
+            made = _expect(Done, await self.submit(entry, await self._job_for(artifact, name))).answer
             await self.cache.put(entry, made)
         return made
+
+    async def _job_for(self, artifact: Artifact, name: Output) -> Job:
+        if name == "sass":
+            return self._job("disassemble", artifact.outputs["cubin"])
+        if name == "map":
+            with_sass = artifact.outputs | {"sass": await self._output(artifact, "sass")}
+            artifact = msgspec.structs.replace(artifact, outputs=with_sass)
+        return self._job("render", encode(artifact), outputs=(name,))
 
     async def _recall(self, identity: str) -> Built | None:
         if stored := await self.cache.get(receipt_name(identity)):

@@ -1,6 +1,7 @@
 """What the stores hold, under which names, and the envelope that every entry is kept in."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from dataclasses import astuple
 from typing import Literal, TypeVar
@@ -13,15 +14,18 @@ from app.toolchain.resources import Resources
 from ir.cuda.manifest import Manifest
 from ir.cuda.ptx.table import LineTable
 from ir.cuda.targets import Target
-from ir.diagnostics import Diagnostic
+from ir.diagnostics import Diagnostic, Place
 from ir.options import Options
 
 T = TypeVar("T")
-Output = Literal["cuda", "ptx", "cubin", "sass", "ir", "listing"]
+Output = Literal["cuda", "ptx", "cubin", "sass", "ir", "listing", "map"]
 TEXTS: tuple[Output, ...] = ("cuda", "listing")
 """The outputs that are for people, and are printed only on request."""
+DEAR: tuple[Output, ...] = ("sass", "map")
+"""The outputs that cost more than the compile. Each is always an entry of its own."""
 CacheResult = Literal["hit", "miss"]
 KEY_CHARS = 40
+_KEY = re.compile(rf"[0-9a-f]{{{KEY_CHARS}}}")
 
 # Change the version when an older release could misread a record. A new field with a default needs no change.
 _VERSION = b"cubekiln/1\n"
@@ -60,6 +64,8 @@ class Receipt(msgspec.Struct, frozen=True):
     key: str
     outputs: list[Output]
     warnings: list[Diagnostic]
+    places: list[Place] | None = None
+    """Where each op stands in the request, if that asks for `map`."""
 
 
 def artifact_key(compiler: str, canonical_kernel: bytes, target: Target, options: Options) -> str:
@@ -73,7 +79,7 @@ def digest(context: str, content: bytes) -> str:
 
 def may_be_key(text: str) -> bool:
     """A client's text becomes part of a file's name only if this holds."""
-    return len(text) <= KEY_CHARS and text.isascii() and text.isalnum()
+    return _KEY.fullmatch(text) is not None
 
 
 def artifact_name(key: str) -> str:

@@ -62,11 +62,14 @@ class SharedArray:
 @dataclass(frozen=True, slots=True)
 class Manifest:
     entry: str
+    """The function's name in the PTX and the cubin."""
     target: str
     abi: str
     address_type: Literal["u32", "u64"]
     cube_dim: tuple[int, int, int]
+    """The units (threads) of a cube (block): CUDA's `blockDim`."""
     cluster_dim: tuple[int, int, int]
+    """The cubes (blocks) of a cluster."""
     parameters: tuple[Parameter, ...]
     bindings: tuple[Binding, ...]
     scalars: tuple[ScalarSlot, ...]

@@ -29,6 +29,13 @@ Count = Annotated[int, Field(strict=True, ge=0, lt=2**32), BeforeValidator(_whol
 Flag = Annotated[bool, Field(strict=True)]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARS)]
 Dim3 = tuple[Count, Count, Count]
+KernelName = Annotated[Name, Field(description="The entry function is named after it.")]
+CubeDim = Annotated[
+    Dim3, Field(description="The units (threads) of a cube (block) in x, y and z: CUDA's `blockDim`. 1,024 at most.")
+]
+ClusterDim = Annotated[
+    Dim3 | None, Field(description="The cubes (blocks) of a cluster in x, y and z: CUDA's `__cluster_dims__`.")
+]
 
 
 class Envelope(Model):

@@ -19,7 +19,7 @@ def examples(document):
         for operation in methods.values():
             for body in operation.get("requestBody", {}).get("content", {}).values():
                 for name, example in body["examples"].items():
-                    yield path, operation, name, example, int(re.search(r"\d{3}", example["description"])[0])
+                    yield path, operation, name, example, int(re.search(r"Gets a (\d+)", example["description"])[1])
 
 
 def check(document, content, value):

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, PlainValidator, WithJsonSchema, model_va
 from ir.diagnostics import Invalid, quote, suggest
 from ir.formats.native.literals import NON_FINITE
 from ir.formats.type_rules import checked_vector
-from ir.formats.validation import Count, Dim3, Envelope, Flag, Integer, Model, Name
+from ir.formats.validation import ClusterDim, Count, CubeDim, Envelope, Flag, Integer, KernelName, Model
 from ir.types import BOOL, E2M1X2, F32, SCALARS, Barrier, Layout, Level, Role, Token, Type
 
 _FLOATS = ("E2M1", "E2M3", "E3M2", "E4M3", "E5M2", "UE8M0", "F16", "BF16", "Flex32", "F32", "TF32", "F64")
@@ -210,13 +210,18 @@ class KernelCubecl10(Envelope):
     """CubeCL 0.10's serde output, in an envelope."""
 
     format: Literal["cubecl-0.10"]
-    name: Name
-    cube_dim: Dim3
-    cluster_dim: Dim3 | None = None
+    """Says which form the kernel has."""
+    name: KernelName
+    cube_dim: CubeDim
+    cluster_dim: ClusterDim = None
     buffers: list[Cubecl10Binding] = Field([])
+    """The arrays and tensors in global memory, as the kernel's definition lists them."""
     tensor_maps: list[Cubecl10Binding] = Field([])
+    """The descriptors for TMA: CUDA's `CUtensorMap`."""
     scalars: list[Cubecl10Scalars] = Field([])
+    """How many scalar arguments there are of each type."""
     body: ScopeField
+    """The kernel's root scope, as serde writes it."""
 
 
 class Cubecl10Unary(Model):

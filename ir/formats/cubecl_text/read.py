@@ -28,15 +28,18 @@ class Cubecl11Scalars(Model):
     type: str
     """Such as `f32`, `u32` or `usize`."""
     count: Count
+    """How many scalar arguments have that type."""
 
 
 class KernelCubecl11(Envelope):
     """A kernel as CubeCL 0.11 prints it, before any pass."""
 
     format: Literal["cubecl-0.11"]
+    """Says which form the kernel has."""
     scalars: list[Cubecl11Scalars] = Field([])
     """In the order of the info block."""
     text: str
+    """The printed module. It has the kernel's name and its `cube_dim` (CUDA's `blockDim`)."""
 
 
 KERNEL = TypeAdapter(KernelCubecl11)

@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter, WithJsonSchema, create_model, model_val
 from ir.core import AbiName
 from ir.declare import REQUIRED, Attribute, Given, OpDef, Operand
 from ir.diagnostics import Invalid
-from ir.formats.validation import Count, Dim3, Envelope, Flag, Integer, Model, Name
+from ir.formats.validation import ClusterDim, Count, CubeDim, Dim3, Envelope, Flag, Integer, KernelName, Model, Name
 
 
 def _described_as(component: str) -> WithJsonSchema:
@@ -26,6 +26,7 @@ class KernelParam(Model):
     """A parameter has exactly one of `buffer`, `tensor`, `tensor_map` and `scalar`."""
 
     name: Name
+    """What ops, and a launch's `scalars`, call it."""
     buffer: TypeField | None = None
     """The type of its items."""
     tensor: TypeField | None = None
@@ -33,6 +34,7 @@ class KernelParam(Model):
     tensor_map: Annotated[Any, WithJsonSchema({"anyOf": [{"x-component": "IrType"}, {"const": True}]})] = None
     """The type of its elements, or `true` to leave that to the launch."""
     scalar: TypeField | None = None
+    """The type of a value that the launch gives by name."""
 
     @model_validator(mode="after")
     def _has_one_kind(self) -> Self:
@@ -47,18 +49,23 @@ class KernelCubekiln1(Envelope):
     """A kernel in cubekiln's own form."""
 
     format: Literal["cubekiln-1"]
-    name: Name
-    cube_dim: Dim3
-    cluster_dim: Dim3 | None = None
+    """Says which form the kernel has."""
+    name: KernelName
+    cube_dim: CubeDim
+    cluster_dim: ClusterDim = None
     abi: AbiName = "cubekiln-1"
     """The order of the entry function's parameters, and the layout of the info block."""
     params: list[KernelParam] = Field([])
+    """Its buffers, tensors, tensor maps and scalars. A launch's `buffers` follow their order."""
     body: Ops
+    """The ops that each unit (thread) runs, in order."""
 
 
 class IrCase(Model):
     value: Integer
+    """The value that selects this case."""
     body: Ops
+    """The case's ops."""
 
 
 _ATTRIBUTE_TYPES: dict[str, Any] = {
@@ -73,6 +80,18 @@ _ATTRIBUTE_TYPES: dict[str, Any] = {
 }
 
 
+_ATTRIBUTE_WORDS = {
+    "flag": "True or false.",
+    "count": "A whole number.",
+    "choice": "One of the listed names.",
+    "text": "A string.",
+    "type": "A type.",
+    "constant": "A constant.",
+    "shape": "Three whole numbers.",
+    "binding": "The name or number of a buffer, tensor or tensor map.",
+}
+
+
 def _operand_field(operand: Operand) -> tuple[Any, Any]:
     description = f"Must be {operand.type.description}. {operand.doc}".strip()
     if operand.many:
@@ -84,7 +103,7 @@ def _attribute_field(attribute: Attribute) -> tuple[Any, Any]:
     annotation = _ATTRIBUTE_TYPES[attribute.kind]
     return (annotation | None if attribute.default is None else annotation), Field(
         ... if attribute.default is REQUIRED else attribute.default,
-        description=attribute.doc or None,
+        description=attribute.doc or _ATTRIBUTE_WORDS[attribute.kind],
         json_schema_extra={"enum": list(attribute.choices)} if attribute.choices else None,
     )
 
@@ -108,7 +127,8 @@ def _result_fields(definition: OpDef) -> dict[str, Any]:
 
 @cache
 def op_model(definition: OpDef) -> type[Model]:
-    fields: dict[str, Any] = {"op": (Literal[definition.name], ...), **_result_fields(definition)}
+    fields: dict[str, Any] = {"op": (Literal[definition.name], Field(description="The op's name."))}
+    fields |= _result_fields(definition)
     fields |= {operand.name: _operand_field(operand) for operand in definition.operands}
     fields |= {a.name: _attribute_field(a) for a in definition.attributes if a.kind != "cases"}
     for region in definition.regions:

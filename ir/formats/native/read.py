@@ -1,6 +1,6 @@
 """Reads our JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from ir.core import BoundParam, Kernel, Region, ScalarParam, Value
@@ -10,6 +10,7 @@ from ir.dialects import OPS, branch, memory, vector
 from ir.dialects.classes import is_data
 from ir.formats.native.literals import is_number_text, read_literal
 from ir.formats.native.models import KERNEL, KernelParam, op_adapter
+from ir.formats.native.op_names import suggest_op
 from ir.formats.native.type_syntax import parse_type
 from ir.formats.reader import Reader, Reported, follows_mode
 from ir.formats.validation import validate
@@ -139,7 +140,7 @@ class _NativeReader(Reader):
         names = raw["results"] if isinstance(raw.get("results"), list) and raw["results"] else [raw.get("result")]
         results: Sequence[Value]
         try:
-            definition = _definition(raw)
+            definition = _definition(raw, self.names.visible)
             model = validate(op_adapter(definition), raw, self.place, self.report)
             if model is None:
                 raise Reported
@@ -305,12 +306,10 @@ class _NativeReader(Reader):
         return regions, types or ()
 
 
-def _definition(raw: Fields) -> OpDef:
+def _definition(raw: Fields, visible: Mapping[str, Value]) -> OpDef:
     if "op" not in raw:
         raise Invalid("missing-field", "The field `op` is missing. Add the op's name.")
     name = raw["op"]
     if isinstance(name, str) and name in OPS:
         return OPS[name]
-    raise Invalid(
-        "unknown-op", f"{quote(name)} is not an op. {suggest(name, OPS, '/v1/capabilities lists them.')}", "op"
-    )
+    raise Invalid("unknown-op", f"{quote(name)} is not an op. {suggest_op(name, raw, visible)}", "op")

@@ -1,0 +1,34 @@
+"""The `map` output: the op behind each line of the listing, the CUDA, the PTX and the SASS."""
+
+from dataclasses import replace
+
+from app.child.sandbox import no_new_files
+from app.models.answers import OpMap
+from app.store.records import Artifact
+from app.toolchain import assembler, line_ops, nvrtc
+from ir import compiler
+from ir.compiler import Build
+
+
+def op_map(artifact: Artifact, build: Build) -> OpMap:
+    """The artifact must have its `sass`."""
+    ptx, with_lines = artifact.outputs["ptx"].decode(), replace(artifact.options, line_info=True)
+    if artifact.table is None:
+        nvrtc.load()
+        with no_new_files():
+            twin = nvrtc.compile_cuda(build.cuda.source, build.target, with_lines)
+        twin_cubin, twin_ops = twin.cubin, line_ops.of_nvrtc_ptx(twin.ptx, build.cuda.origins)
+        ptx_ops = line_ops.of_shipped_ptx(ptx, twin.ptx, twin_ops)
+    else:
+        with no_new_files():
+            twin_cubin = assembler.assemble(ptx, build.target, with_lines, build.submitted.units).cubin
+        twin_ops = artifact.table.ops
+        ptx_ops = twin_ops + [None] * (ptx.count("\n") - len(twin_ops))
+    kernel = build.submitted
+    return OpMap(
+        ops=[compiler.locate(kernel, number).op for number in range(len(kernel.sources))],
+        listing=build.listing_origins,
+        cuda=build.cuda.origins,
+        ptx=ptx_ops,
+        sass=line_ops.of_shipped_sass(artifact.outputs["sass"].decode(), twin_cubin, twin_ops),
+    )
