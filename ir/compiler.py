@@ -20,6 +20,7 @@ from ir.formats.native import read as native
 from ir.formats.native.write import write
 from ir.limits import MAX_DEPTH
 from ir.listing import quote_op
+from ir.locations import Location
 from ir.options import Options
 from ir.pipeline import Build
 
@@ -38,12 +39,14 @@ __all__ = [
     "op_catalog",
     "read",
     "room_to_work",
+    "with_locations",
 ]
 
 _READERS: dict[str, Callable[[object], Kernel]] = {
     "cubekiln-1": native.read,
     "cubecl-0.10": cubecl_serde.read,
-    "cubecl-0.11": cubecl_text.read,
+    "cubecl-0.11": cubecl_text.read_0_11,
+    "cubecl-0.12": cubecl_text.read_0_12,
 }
 FORMATS = tuple(_READERS)
 _MOST_FRAMES = 1000 + 30 * MAX_DEPTH
@@ -65,6 +68,7 @@ class OpSite:
     pointer: str
     line: int | None
     op: str
+    source: Location | None = None
 
 
 @contextmanager
@@ -104,8 +108,14 @@ def check(kernel: Kernel, target: Target, *, allow_asm: bool = True) -> list[Dia
 
 @room_to_work()
 def canonical(kernel: Kernel) -> bytes:
-    """The kernel in our JSON, the same for every form and layout."""
+    """The kernel in our JSON, the same for every form and layout. It has no source locations."""
     return write(kernel)
+
+
+@room_to_work()
+def with_locations(kernel: Kernel) -> bytes:
+    """As `canonical`, but each op keeps its source location."""
+    return write(kernel, keep_locations=True)
 
 
 @room_to_work()
@@ -130,7 +140,7 @@ def asm_lines(kernel: Kernel, line_ops: Sequence[int | None]) -> list[int]:
 
 def locate(kernel: Kernel, op_number: int) -> OpSite:
     op, place = kernel.sources[op_number]
-    return OpSite(place.pointer, place.line, quote_op(op, kernel))
+    return OpSite(place.pointer, place.line, quote_op(op, kernel), place.source)
 
 
 def op_catalog() -> list[dict[str, Any]]:

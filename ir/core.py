@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ir.declare import Effects, OpDef
 
 Mode = Literal["checked", "unchecked", "validate"]
-AbiName = Literal["cubekiln-1", "cubecl-0.10", "cubecl-0.11"]
+AbiName = Literal["cubekiln-1", "cubecl-0.10", "cubecl-0.11", "cubecl-0.12"]
 Dim3 = tuple[int, int, int]
 Attributes = Mapping[str, Any]
 

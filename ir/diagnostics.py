@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
+from ir.locations import Location
+
 MAX_DIAGNOSTICS = 100
 MAX_QUOTED_CHARS = 60
 
@@ -17,13 +19,14 @@ class Place(NamedTuple):
 
     pointer: str
     line: int | None = None
+    source: Location | None = None
 
     def at(self, *steps: str | int) -> "Place":
         """The place of a field below this one. A line of text has no finer places."""
         if self.line is not None:
             return self
         escaped = (str(step)[:MAX_QUOTED_CHARS].replace("~", "~0").replace("/", "~1") for step in steps)
-        return Place("/".join([self.pointer, *escaped]))
+        return Place("/".join([self.pointer, *escaped]), source=self.source)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,8 @@ class Diagnostic:
     line: int | None = None
     op: str | None = None
     """The op at fault, as the listing prints it."""
+    source: Location | None = None
+    """Where that op stands in the Rust source, if the kernel carries locations."""
 
 
 class KernelError(Exception):
@@ -69,11 +74,12 @@ class Report:
     def error(self, fault: Invalid, place: Place, op: str | None = None) -> None:
         if len(self.errors) == MAX_DIAGNOSTICS:
             raise KernelError(self.errors, truncated=True)
-        self.errors.append(Diagnostic(fault.code, "error", fault.message, *place.at(*fault.steps), op))
+        pointer, line, source = place.at(*fault.steps)
+        self.errors.append(Diagnostic(fault.code, "error", fault.message, pointer, line, op, source))
 
     def warn(self, code: str, message: str, place: Place, op: str | None = None) -> None:
         if len(self.warnings) < MAX_DIAGNOSTICS:
-            self.warnings.append(Diagnostic(code, "warning", message, *place, op))
+            self.warnings.append(Diagnostic(code, "warning", message, place.pointer, place.line, op, place.source))
 
     def raise_errors(self) -> None:
         if self.errors:

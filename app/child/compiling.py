@@ -11,9 +11,9 @@ from app.child.reading import read_kernel, read_request, refusals_under
 from app.child.sandbox import no_new_files
 from app.jobs.messages import Built, Compiled, Done, Job, Limits, Remember
 from app.models import documents
-from app.models.answers import VerifyAnswer
+from app.models.answers import OpPlace, VerifyAnswer
 from app.models.requests import CompileRequest, VerifyRequest
-from app.problems import ProblemError, invalid, our_bug, under
+from app.problems import ProblemError, invalid, our_bug, refuse, under
 from app.store.records import (
     TEXTS,
     Artifact,
@@ -48,7 +48,8 @@ class ArtifactMaker:
         warnings = self.check(job, kernel, TARGETS[request.target])
         with refusals_under("/kernel"):  # Some limits, such as shared memory, are known only after the passes.
             compiler.build(kernel, TARGETS[request.target], Options())
-        return Done(VerifyAnswer(diagnostics=warnings).to_json())
+        places = None if request.locate is None else _places(kernel, request.locate)
+        return Done(VerifyAnswer(diagnostics=warnings, places=places).to_json())
 
     def compile(self, job: Job) -> Built:
         request = read_request(job.body, CompileRequest)
@@ -120,6 +121,17 @@ class ArtifactMaker:
         return self._maths[source, target, options]
 
 
+def _places(kernel: Kernel, op_numbers: list[int]) -> list[OpPlace]:
+    places = []
+    for position, number in enumerate(op_numbers):
+        if number >= len(kernel.sources):
+            message = f"The kernel has {len(kernel.sources)} ops, numbered from 0. Send the one that was run."
+            raise refuse(422, "invalid-value", message, f"/locate/{position}")
+        _, place = kernel.sources[number]
+        places.append(OpPlace(pointer=f"/kernel{place.pointer}", line=place.line, source=place.source))
+    return places
+
+
 def _texts(build: Build, wanted: Collection[Output]) -> dict[Output, bytes]:
     return {name: (build.cuda.source if name == "cuda" else build.listing).encode() for name in TEXTS if name in wanted}
 
@@ -131,5 +143,5 @@ def _refusal(rejection: RejectedError, kernel: Kernel, target: Target) -> Proble
     for number, complaint in rejection.complaints:
         message = f"{rejection.tool} rejects this inline asm for {target.name}: {complaint[:MAX_LOG_CHARS]}"
         site = compiler.locate(kernel, number)
-        diagnostics.append(Diagnostic("asm-rejected", "error", message, site.pointer, site.line, site.op))
+        diagnostics.append(Diagnostic("asm-rejected", "error", message, site.pointer, site.line, site.op, site.source))
     return invalid(under("/kernel", dict.fromkeys(diagnostics)))

@@ -16,6 +16,8 @@ from app.runtime.sim import Budget, simulate
 from app.store.records import Artifact
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS, Target
 
+_PLACE_FIELDS = ("op", "pointer", "line", "op_number", "source")
+
 
 def run(builder: ArtifactMaker, job: Job) -> Done | NeedsGpu:
     request = read_request(job.body, RunRequest)
@@ -74,7 +76,7 @@ def _launch(job: Job, request: RunRequest, artifact: Artifact, packed: PackedLau
 
 def _place_finding(finding: Finding, source: Source, artifact: Artifact) -> PlacedFinding:
     accesses = [_place_access(access, finding.array, source, artifact) for access in finding.accesses]
-    at_fault = accesses[0].model_dump(include={"op", "pointer", "line"}) if accesses else {}
+    at_fault = {name: getattr(accesses[0], name) for name in _PLACE_FIELDS} if accesses else {}
     return PlacedFinding(
         kind=finding.kind,
         message=finding.message,
@@ -96,4 +98,6 @@ def _place_access(access: Access, array: str | None, source: Source, artifact: A
     if number is not None:
         site = source.locate(number)
         placed.op, placed.pointer, placed.line = site.op, site.pointer, site.line
+        placed.op_number = number
+        placed.source = site.source
     return placed

@@ -24,12 +24,12 @@ def convert_command(kernel: Path, out: Path | None) -> None:
     from ir import compiler  # Late, to keep the other commands quick.
 
     try:
-        canonical = compiler.canonical(compiler.read(documents.parse(read_bytes(kernel))))
+        written = compiler.with_locations(compiler.read(documents.parse(read_bytes(kernel))))
     except (ProblemError, KernelError) as fault:
         refusal = fault.problem if isinstance(fault, ProblemError) else fault
         reports.complain(reports.messages(kernel, refusal.diagnostics, refusal.truncated))
         sys.exit(1)
-    text = _laid_out(json.loads(canonical), "") + "\n"
+    text = _laid_out(json.loads(written), "") + "\n"
     if out:
         reports.write(out, text.encode())
     else:

@@ -16,6 +16,7 @@ from app.toolchain.identity import Versions
 from app.toolchain.resources import Resources
 from ir.cuda.manifest import Manifest
 from ir.diagnostics import Diagnostic
+from ir.locations import Location
 
 T = TypeVar("T")
 Omittable = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
@@ -42,9 +43,20 @@ class ProblemAnswer(Answer):
     """There were more diagnostics than an answer holds."""
 
 
+class OpPlace(Answer):
+    pointer: str
+    """A JSON Pointer into the request."""
+    line: int | None
+    """Inside the `text` of a kernel that CubeCL printed."""
+    source: Omittable[Location] = None
+    """In the Rust source, if the kernel carries locations."""
+
+
 class VerifyAnswer(Answer):
     diagnostics: list[Diagnostic]
     """Warnings."""
+    places: Omittable[list[OpPlace]] = None
+    """One for each number in the request's `locate`."""
 
 
 class OpMap(Answer):
@@ -56,13 +68,6 @@ class OpMap(Answer):
     cuda: list[int | None]
     ptx: list[int | None]
     sass: list[int | None]
-
-
-class OpPlace(Answer):
-    pointer: str
-    """A JSON Pointer into the request."""
-    line: int | None
-    """Inside the `text` of a kernel that CubeCL printed."""
 
 
 class CompileAnswer(Answer):
@@ -99,7 +104,11 @@ class PlacedAccess(Answer):
     op: str | None = None
     pointer: str | None = None
     line: int | None = None
-    """Inside a `cubecl-0.11` text."""
+    """Inside the `text` of a kernel that CubeCL printed."""
+    op_number: int | None = None
+    """The op's index in the kernel. After a run by key, the `locate` of `/v1/verify` turns it into a place."""
+    source: Omittable[Location] = None
+    """In the Rust source, if the request's kernel carries locations."""
 
 
 class PlacedFinding(Answer):
@@ -109,6 +118,10 @@ class PlacedFinding(Answer):
     """The op at fault, which is that of the first access."""
     pointer: str | None = None
     line: int | None = None
+    op_number: int | None = None
+    """That op's index in the kernel."""
+    source: Omittable[Location] = None
+    """Where that op stands in the Rust source."""
     array: str | None = None
     index: int | None = None
     accesses: list[PlacedAccess]

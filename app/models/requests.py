@@ -13,8 +13,10 @@ from ir.options import Backend, Options
 
 MAX_BATCH_ITEMS = 10_000
 MAX_REPEAT = 10_000
+MAX_LOCATED_OPS = 10_000
 
 Device = Literal["gpu", "simulator"]
+OpNumber = Annotated[int, Field(strict=True, ge=0)]
 
 
 def _known_target(name: str) -> str:
@@ -46,14 +48,19 @@ class CompileOptions(RequestModel):
         return Options(**dict(self))
 
 
-class VerifyRequest(RequestModel):
+class KernelRequest(RequestModel):
     kernel: dict[str, Any]
-    """A kernel in any of the three forms."""
+    """A kernel in any of the four forms."""
     target: TargetName = DEFAULT_TARGET
     """The GPU architecture: CUDA's compute capability, so `sm_90` is an H100."""
 
 
-class CompileRequest(VerifyRequest):
+class VerifyRequest(KernelRequest):
+    locate: Annotated[list[OpNumber], Field(max_length=MAX_LOCATED_OPS)] | None = None
+    """Each `op_number` from a run by key. The answer's `places` says where those ops stand in this `kernel`."""
+
+
+class CompileRequest(KernelRequest):
     outputs: list[Output] = Field(["cuda", "ptx"])
     """What the answer holds. The others can be fetched later, by the key."""
     options: CompileOptions = CompileOptions()
@@ -62,7 +69,7 @@ class CompileRequest(VerifyRequest):
 
 class RunRequest(RequestModel):
     kernel: dict[str, Any] | None = None
-    """A kernel in any of the three forms. Give this or `key`."""
+    """A kernel in any of the four forms. Give this or `key`."""
     key: str | None = None
     """From an earlier compile or run. It stands for that kernel, and gives the defaults of `target` and `options`."""
     launch: Launch

@@ -57,8 +57,14 @@ class Compilation:
         for name, data in self.outputs.items():
             answer[name] = msgspec.Raw(data) if name in ("ir", "map") else data if name == "cubin" else data.decode()
         if self.places is not None:
-            answer["places"] = [{"pointer": f"/kernel{pointer}", "line": line} for pointer, line in self.places]
+            answer["places"] = [_placed(place) for place in self.places]
         return msgspec.json.encode(answer)
+
+
+def _placed(place: Place) -> dict[str, object]:
+    """An `OpPlace`."""
+    fields: dict[str, object] = {"pointer": f"/kernel{place.pointer}", "line": place.line}
+    return fields | {"source": place.source} if place.source else fields
 
 
 @dataclass(frozen=True, slots=True)

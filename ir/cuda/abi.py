@@ -21,6 +21,7 @@ ABIS: dict[AbiName, Abi] = {
     "cubekiln-1": Abi(maps_first=False, lengths_and_ranks=True),
     "cubecl-0.10": Abi(maps_first=True, lengths_and_ranks=True),
     "cubecl-0.11": Abi(maps_first=False, lengths_and_ranks=False),
+    "cubecl-0.12": Abi(maps_first=False, lengths_and_ranks=False),
 }
 
 

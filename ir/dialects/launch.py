@@ -45,9 +45,9 @@ def _check_shaped(op: Op, kernel: Kernel) -> None:
 
 
 def _check_abi(op: Op, kernel: Kernel) -> None:
-    if kernel.abi == "cubecl-0.11":
+    if kernel.abi in ("cubecl-0.11", "cubecl-0.12"):
         message = (
-            f"The ABI `cubecl-0.11` does not pass what `{op.definition.name}` reads. Use a scalar, or another `abi`."
+            f"The ABI `{kernel.abi}` does not pass what `{op.definition.name}` reads. Use a scalar, or another `abi`."
         )
         raise Invalid("not-in-abi", message)
 

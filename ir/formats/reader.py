@@ -1,4 +1,4 @@
-"""What the three readers share: a builder that verifies each op as it is added, and keeps going after an error."""
+"""What the readers share: a builder that verifies each op as it is added, and keeps going after an error."""
 
 from collections.abc import Container, Hashable, Sequence
 
@@ -92,6 +92,9 @@ class Reader(Builder):
         if fault.steps and fault.steps[0] not in self.fields:
             fault.steps = ()
         self.report.error(fault, self.place, op)
+
+    def place_of(self, op: Op) -> Place:
+        return self._places[op]
 
     def expect_ops(self, count: int) -> None:
         """Refuse a kernel that is too long before the work of reading it."""

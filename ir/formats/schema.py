@@ -1,4 +1,4 @@
-"""JSON Schemas of the three forms, as OpenAPI components."""
+"""JSON Schemas of every form, as OpenAPI components."""
 
 from typing import Any
 
@@ -7,14 +7,19 @@ from pydantic.json_schema import models_json_schema
 from ir.dialects import OPS
 from ir.formats.cubecl_serde import models as serde
 from ir.formats.cubecl_serde.read import CATEGORIES, payload_type
-from ir.formats.cubecl_text.read import KernelCubecl11
+from ir.formats.cubecl_text.read import KernelCubecl11, KernelCubecl12
 from ir.formats.native.models import KernelCubekiln1, op_model
 from ir.formats.native.type_syntax import SPELLINGS
 from ir.types import SCALARS
 
 Schema = dict[str, Any]
 _PREFIX = "#/components/schemas/"
-_FORMS = {"cubekiln-1": KernelCubekiln1, "cubecl-0.11": KernelCubecl11, "cubecl-0.10": serde.KernelCubecl10}
+_FORMS = {
+    "cubekiln-1": KernelCubekiln1,
+    "cubecl-0.12": KernelCubecl12,
+    "cubecl-0.11": KernelCubecl11,
+    "cubecl-0.10": serde.KernelCubecl10,
+}
 
 
 def kernel_schemas() -> dict[str, Schema]:

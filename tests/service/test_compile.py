@@ -165,7 +165,7 @@ def test_broken_asm_is_the_kernels_fault_and_is_pointed_at(server):
 
 def test_capabilities(server):
     answer = server.http.get("/v1/capabilities").json()
-    assert set(answer["formats"]) == {"cubekiln-1", "cubecl-0.10", "cubecl-0.11"}
+    assert set(answer["formats"]) == {"cubekiln-1", "cubecl-0.10", "cubecl-0.11", "cubecl-0.12"}
     assert (answer["targets"][0], answer["targets"][-1], answer["versions"]["nvrtc"]) == ("sm_75", "sm_121", "13.0.88")
     assert "tma.load" in {op["name"] for op in answer["ops"]}
     assert "simulator" in answer["devices"]

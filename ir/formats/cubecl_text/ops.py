@@ -1,4 +1,4 @@
-"""Turns one printed op of CubeCL 0.11 into ops of the IR.
+"""Turns one printed op of CubeCL into ops of the IR.
 
 Slices, constants, no-op casts and `0 + i` are over half of what CubeCL prints. They never become ops here.
 """
@@ -40,6 +40,9 @@ _MOVES = {memory.STORE: "ptr"} | dict.fromkeys(
 )
 _NAME = r"(\w+)"
 _COUNT = "([0-9]{1,10})"
+_RUST_NAME = re.compile(r"([A-Za-z_]\w*)_v[0-9]+")
+_SCALAR_NAME = re.compile(r"[a-z][a-z0-9]*_[0-9]+")
+"""A launch gives the scalars under such names, so no buffer may take one."""
 
 
 class _Signature(NamedTuple):
@@ -56,6 +59,8 @@ class OpReader(Reader):
         self.names: Scopes[str, Entity] = Scopes()
         self.tensors: list[int] = []
         self.scalars: dict[tuple[str, int], Value] = {}
+        self.unsliced: set[Value] = set()
+        """The buffers and variables that no slice has been made of yet."""
         self._types: dict[str, Type] = {}
         self._constants: dict[str, Const] = {}
         self._signatures: dict[str, _Signature] = {}
@@ -102,7 +107,7 @@ class OpReader(Reader):
             if operands.startswith("(") and (signature := self._signatures.get(rest) or self.signature(rest)):
                 entities = [self.entity(operand) for operand in operands[1:].split(", ") if operand]
                 return self.generic(definition, entities, signature, regions)
-        raise Invalid("syntax", f"This is not how CubeCL 0.11 prints `{name}`. Send the text as it was printed.")
+        raise Invalid("syntax", f"This is not how CubeCL prints `{name}`. Send the text as it was printed.")
 
     def signature(self, text: str) -> _Signature | None:
         attributes, _, types = text.rpartition("]: <(")
@@ -212,9 +217,12 @@ class OpReader(Reader):
         holds_numbers = is_data(item_of(ty)) or isinstance(ty, Matrix)
         initializer = parse_constant(init, scalar_of(item_of(ty))) if init and holds_numbers else None
         alignment = int(align) if int(align) > ty.alignment else None
-        return (
-            self(memory.DECLARE_VARIABLE, value_ty=ty, addr_space=space, alignment=alignment, initializer=initializer),
+        self.name = self.variable_name(self.name or "") or self.name
+        pointer = self(
+            memory.DECLARE_VARIABLE, value_ty=ty, addr_space=space, alignment=alignment, initializer=initializer
         )
+        self.unsliced.add(pointer)
+        return (pointer,)
 
     def index(self, _: Sequence[Region], base: str, index: str, type_text: str) -> Sequence[Entity]:
         # CubeCL does not print the flag, so the mode decides.
@@ -228,7 +236,22 @@ class OpReader(Reader):
             return parts if len(parts) == 1 and parts[0].type is ty else self.add(vector.CONSTRUCT, parts, types=(ty,))
         if len(parts) != 3:
             raise Invalid("operand-count", "A slice is a pointer, an offset and a length. Give all three.")
+        self.name_after_slice(parts[0])
         return (parts,)
+
+    def name_after_slice(self, memory_behind: Value) -> None:
+        """CubeCL gives a Rust name to the first slice of a buffer or an array, and none to the memory itself."""
+        if memory_behind in self.unsliced:
+            self.unsliced.remove(memory_behind)
+            memory_behind.name = self.variable_name(self.name or "") or memory_behind.name
+
+    def variable_name(self, printed: str) -> str | None:
+        """None if the text has no name worth showing. Calling a method renames its receiver to `self`."""
+        named = _RUST_NAME.fullmatch(printed)
+        if named is None or named[1] == "self":
+            return None
+        is_taken = named[1] in ("NaN", "inf") or _SCALAR_NAME.fullmatch(named[1])
+        return printed if is_taken or self.kernel.abi == "cubecl-0.11" else named[1]
 
     def extract(self, _: Sequence[Region], name: str, index: str, type_text: str) -> Sequence[Entity]:
         whole = self.entity(name)
@@ -284,7 +307,9 @@ def _refuse(name: str) -> NoReturn:
         raise Invalid(
             "unsupported-op", f"{quote(name)} comes from CubeCL's passes. Send the text from before any pass."
         )
-    raise Invalid("unknown-op", f"{quote(name)} is not an op. {suggest(name, OPS, 'Send text from CubeCL 0.11.')}")
+    raise Invalid(
+        "unknown-op", f"{quote(name)} is not an op. {suggest(name, OPS, 'Send text from CubeCL 0.11 or 0.12.')}"
+    )
 
 
 def _apply_rank(definition: OpDef, attrs: dict[str, Any], operands: int) -> None:

@@ -1,27 +1,30 @@
-"""Reads CubeCL 0.11's envelope, and the module's structure: its entry function, bindings and regions."""
+"""Reads the envelope of CubeCL 0.11 and 0.12, and the module's structure: its entry function, bindings and regions."""
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import Field, TypeAdapter
 
 from ir.core import BoundParam, Kernel, Region, ScalarParam, Value
 from ir.diagnostics import Invalid, KernelError, Place, Report, quote, suggest
 from ir.dialects.classes import is_data
+from ir.formats.cubecl_text.locations import HEADING, LocationTable
 from ir.formats.cubecl_text.ops import Entity, OpReader
 from ir.formats.cubecl_text.syntax import TensorMapType, scalar_named, split_list
 from ir.formats.reader import Reported
 from ir.formats.validation import Count, Envelope, Model, validate
 from ir.limits import MAX_NAME_CHARS, MAX_PARAMS, MAX_TEXT_CHARS
+from ir.locations import Location
 from ir.types import SCALARS, UNKNOWN, Array, Pointer, TensorMapHandle
 
 _MAX_OP_CHARS = 8 * MAX_TEXT_CHARS
 _OP = re.compile(r"(?:(\w+(?:, \w+)*) = )?(\w+\.\w+) ?(.*)", re.ASCII | re.DOTALL)
-_BLOCK = re.compile(r"\^\w+\((.*)\):")
+_BLOCK = re.compile(r"\^\w+\((.*)\)(?: ![0-9]+)?:")
 _DIMS = r"\(([0-9]{1,10}), ([0-9]{1,10}), ([0-9]{1,10})\)"
 _ENTRY_POINT = re.compile(rf"cube\.entrypoint_abi <cube_dim: {_DIMS}(?:{_DIMS})?>")
 _BUFFER_BINDING = re.compile(r"cube\.buffer_binding <\(([0-9]{1,10}), ([0-9]{0,10})\)")
+_Form = TypeVar("_Form", "KernelCubecl11", "KernelCubecl12")
 
 
 class Cubecl11Scalars(Model):
@@ -31,26 +34,45 @@ class Cubecl11Scalars(Model):
     """How many scalar arguments have that type."""
 
 
-class KernelCubecl11(Envelope):
-    """A kernel as CubeCL 0.11 prints it, before any pass."""
-
-    format: Literal["cubecl-0.11"]
-    """Says which form the kernel has."""
+class PrintedKernel(Envelope):
     scalars: list[Cubecl11Scalars] = Field([])
     """In the order of the info block."""
     text: str
     """The printed module. It has the kernel's name and its `cube_dim` (CUDA's `blockDim`)."""
 
 
-KERNEL = TypeAdapter(KernelCubecl11)
+class KernelCubecl11(PrintedKernel):
+    """A kernel as CubeCL 0.11 prints it, before any pass."""
+
+    format: Literal["cubecl-0.11"]
+    """Says which form the kernel has."""
 
 
-def read(document: object) -> Kernel:
+class KernelCubecl12(PrintedKernel):
+    """A kernel as CubeCL 0.12 prints it, before any pass, with its table of source locations."""
+
+    format: Literal["cubecl-0.12"]
+    """Says which form the kernel has."""
+
+
+_KERNEL_0_11 = TypeAdapter(KernelCubecl11)
+_KERNEL_0_12 = TypeAdapter(KernelCubecl12)
+
+
+def read_0_11(document: object) -> Kernel:
+    return _read(_KERNEL_0_11, document)
+
+
+def read_0_12(document: object) -> Kernel:
+    return _read(_KERNEL_0_12, document)
+
+
+def _read(adapter: TypeAdapter[_Form], document: object) -> Kernel:
     report = Report()
-    envelope = validate(KERNEL, document, Place(""), report)
+    envelope = validate(adapter, document, Place(""), report)
     if envelope is None:
         raise KernelError(report.errors)
-    kernel = Kernel("", (1, 1, 1), mode=envelope.mode, address_type=SCALARS[envelope.address_type], abi="cubecl-0.11")
+    kernel = Kernel("", (1, 1, 1), mode=envelope.mode, address_type=SCALARS[envelope.address_type], abi=envelope.format)
     reader = _ModuleReader(kernel, report, envelope.text)
     for index, group in enumerate(envelope.scalars):
         reader.scalar_group(group, Place("").at("scalars", index))
@@ -61,7 +83,9 @@ def read(document: object) -> Kernel:
 class _ModuleReader(OpReader):
     def __init__(self, kernel: Kernel, report: Report, text: str) -> None:
         super().__init__(kernel, report)
-        numbered = enumerate(text.removeprefix("\N{BYTE ORDER MARK}").split("\n"), 1)
+        module, _, table = text.partition(HEADING)
+        self.locations = LocationTable(table)
+        numbered = enumerate(module.removeprefix("\N{BYTE ORDER MARK}").split("\n"), 1)
         self.lines = [(number, stripped) for number, line in numbered if (stripped := line.strip())]
         self.lines.append((self.lines[-1][0] if self.lines else 1, ""))
         self.cursor = 0
@@ -92,16 +116,14 @@ class _ModuleReader(OpReader):
         entries = [i for i, (_, line) in enumerate(self.lines) if i and line.startswith("[") and "entry_point:" in line]
         if len(entries) != 1:
             self.place = Place("/text", 1)
-            message = f"The module has {len(entries)} entry functions, not one. Send a kernel as CubeCL 0.11 prints it."
+            message = f"The module has {len(entries)} entry functions, not one. Send a kernel as CubeCL prints it."
             raise self.refusal("syntax", message)
         self.cursor = entries[0] - 1
         name = re.match(rf"builtin\.func @([^\s:]{{1,{MAX_NAME_CHARS}}})", self.take())
         attributes = self.take()
         dims, header = _ENTRY_POINT.search(attributes), self.place
         if name is None or dims is None:
-            raise self.refusal(
-                "syntax", "The entry function needs its name and its `cube_dim`, as CubeCL 0.11 prints them."
-            )
+            raise self.refusal("syntax", "The entry function needs its name and its `cube_dim`, as CubeCL prints them.")
         x, y, z, cluster_x, cluster_y, cluster_z = map(int, dims.groups("1"))
         self.kernel.name, self.kernel.cube_dim = name[1], (x, y, z)
         self.kernel.cluster_dim = (cluster_x, cluster_y, cluster_z)
@@ -130,7 +152,8 @@ class _ModuleReader(OpReader):
             self.define(argument.name or "", argument)
             ty = argument.type
             if isinstance(ty, TensorMapType):
-                argument.type, argument.name = TensorMapHandle(number), f"tensor_map_{number}"
+                argument.type = TensorMapHandle(number)
+                argument.name = self.variable_name(argument.name or "") or f"tensor_map_{number}"
                 self.kernel.bindings.append(BoundParam(argument, "tensor_map", None))
             elif (
                 isinstance(ty, Pointer)
@@ -138,7 +161,8 @@ class _ModuleReader(OpReader):
                 and is_data(item := ty.pointee.item)
                 and ty == Pointer(Array(item, None), "Global", number)
             ):
-                argument.name = f"buffer_{number}"
+                argument.name = self.variable_name(argument.name or "") or f"buffer_{number}"
+                self.unsliced.add(argument)
                 self.kernel.bindings.append(BoundParam(argument, "tensor" if among_tensors else "buffer", item))
             else:
                 raise Invalid(
@@ -156,18 +180,21 @@ class _ModuleReader(OpReader):
         while not (line := self.take()).startswith("}"):
             parts = _OP.fullmatch(line)
             if parts is None or len(line) > _MAX_OP_CHARS:
-                raise self.refusal(
-                    "syntax", "This line is not an op as CubeCL 0.11 prints them. Send the text as printed."
-                )
+                raise self.refusal("syntax", "This line is not an op as CubeCL prints them. Send the text as printed.")
             names, op, rest = parts.groups()
             rest = rest.removesuffix(";")
-            before, mark, number = rest.rpartition(" !")
+            before, mark, number = rest.rpartition("!")
             if mark and number.isdigit():
                 rest = before
+                if self.locations:
+                    self.place = Place("/text", self.place.line, self.locations.find(f"!{number}"))
             self.statement(names.split(", ") if names else [], op, rest.rstrip())
 
     def statement(self, names: list[str], op: str, rest: str) -> None:
-        regions = self.regions() if self.lines[self.cursor][1] == "{" else ()
+        regions: Sequence[Region] = ()
+        if self.lines[self.cursor][1] == "{":
+            regions = self.regions()
+            self.place = self.place._replace(source=self.location_after_regions(op, rest))
         self.name = names[0][:MAX_NAME_CHARS] if names else None
         results: Sequence[Entity]
         try:
@@ -182,6 +209,14 @@ class _ModuleReader(OpReader):
             results = [Value(UNKNOWN) for _ in names]
         for name, result in zip(names, results, strict=False):
             self.define(name, result)
+
+    def location_after_regions(self, op: str, rest: str) -> Location | None:
+        """CubeCL adds such an op after its body, and so gives it the body's last position. A condition's is better."""
+        condition = self.names.visible.get(rest.partition(" ")[0]) if op == "branch.if" else None
+        if isinstance(condition, Value) and self.ops and condition.op is self.ops[-1]:
+            return self.place_of(self.ops[-1]).source
+        closing_line = self.lines[self.cursor - 1][1]
+        return self.locations.find(closing_line.removesuffix(";").rpartition(" ")[2])
 
     def regions(self) -> list[Region]:
         place, regions = self.place, []

@@ -1,4 +1,4 @@
-"""The types, constants and attributes of CubeCL 0.11's printed form."""
+"""The types, constants and attributes of CubeCL's printed form."""
 
 import math
 import re
@@ -89,7 +89,7 @@ def _parse_type(text: str, address_type: Scalar) -> Type:
         return Matrix(cast(Role, match[1]), element, (m, n, k), cast(Layout, match[6]))
     if text == "cuda.tensor_map tensor_map":
         return TensorMapType()
-    raise Invalid("bad-type", f"{quote(text)} is not a type that CubeCL 0.11 hands to CUDA. Export the kernel again.")
+    raise Invalid("bad-type", f"{quote(text)} is not a type that CubeCL hands to CUDA. Export the kernel again.")
 
 
 @lru_cache(maxsize=1024)
@@ -113,7 +113,7 @@ def parse_constant(text: str, ty: Type) -> Const:
     elif text.startswith("cube.zero "):
         number = 0
     else:
-        raise Invalid("bad-constant", f"{quote(text)} is not a constant as CubeCL 0.11 prints them.")
+        raise Invalid("bad-constant", f"{quote(text)} is not a constant as CubeCL prints them.")
     lane = convert(number, scalar_of(ty))
     return Const(ty, (lane,) * ty.lanes if isinstance(ty, Vector) else lane)
 
@@ -157,7 +157,7 @@ def _parse_attribute(text: str, address_type: Scalar) -> tuple[str, Any]:
     if (tag == "cube.bool" and value in ("true", "false")) or tag == "builtin.unit":
         return "flag", value != "false"
     if tag == "builtin.string" and len(value) >= 2 and value[0] == value[-1] == '"':
-        return "text", _ESCAPE.sub(_unescape, value[1:-1])
+        return "text", unescape(value[1:-1])
     if tag in ("cube.sync_scope", "matrix.layout"):
         return "choice", value
     if tag == "asm.memory_clobbers":
@@ -169,10 +169,15 @@ def _parse_attribute(text: str, address_type: Scalar) -> tuple[str, Any]:
         return "cases", tuple(map(int, _INTEGER.findall(value)))
     if tag in ("asm.reg_specs", "asm.input_specs"):
         return "ignored", None  # Register classes are for CPUs, and the clobbers say what memory is touched.
-    raise Invalid("bad-attribute", f"{quote(text)} is not an attribute as CubeCL 0.11 prints them.")
+    raise Invalid("bad-attribute", f"{quote(text)} is not an attribute as CubeCL prints them.")
 
 
-def _unescape(match: re.Match[str]) -> str:
+def unescape(text: str) -> str:
+    """The contents of a string as Rust's `Debug` prints it."""
+    return _ESCAPE.sub(_unescaped, text)
+
+
+def _unescaped(match: re.Match[str]) -> str:
     if match[2] is not None:
         return _ESCAPED.get(match[2], match[2])
     code = int(match[1], 16)

@@ -9,6 +9,8 @@ from ir.core import AbiName
 from ir.declare import REQUIRED, Attribute, Given, OpDef, Operand
 from ir.diagnostics import Invalid
 from ir.formats.validation import ClusterDim, Count, CubeDim, Dim3, Envelope, Flag, Integer, KernelName, Model, Name
+from ir.limits import MAX_CALL_FRAMES, MAX_PATH_CHARS
+from ir.locations import Frame, Location
 
 
 def _described_as(component: str) -> WithJsonSchema:
@@ -59,6 +61,30 @@ class KernelCubekiln1(Envelope):
     """Its buffers, tensors, tensor maps and scalars. A launch's `buffers` follow their order."""
     body: Ops
     """The ops that each unit (thread) runs, in order."""
+
+
+class IrFrame(Model):
+    """A position in the program that the kernel was generated from."""
+
+    file: str = Field(max_length=MAX_PATH_CHARS)
+    """The path of the source file."""
+    line: Count
+    """From 1."""
+    column: Count = 1
+    """From 1."""
+    function: str | None = Field(None, max_length=MAX_PATH_CHARS)
+    """The function that holds this position."""
+
+
+class IrLocation(IrFrame):
+    """Diagnostics, findings and counters give it back as `source`. It is no part of an artifact or its key."""
+
+    chain: list[IrFrame] = Field([], max_length=MAX_CALL_FRAMES)
+    """For an op of an inlined function: its own position, then each call, out to the kernel."""
+
+    def for_compiler(self) -> Location:
+        chain = tuple(Frame(frame.file, frame.line, frame.column, frame.function) for frame in self.chain)
+        return Location(self.file, self.line, self.column, self.function, chain)
 
 
 class IrCase(Model):
@@ -136,6 +162,7 @@ def op_model(definition: OpDef) -> type[Model]:
         fields[region.name] = (list[IrCase] if region.many else Ops, Field(default, description=region.doc))
     if "initial" in definition.positions:
         fields["args"] = (list[Name], Field([], description="Names for the arguments of the body."))
+    fields["location"] = (IrLocation | None, Field(None, description="Where it stands in the source."))
     name = "Op" + "".join(word.capitalize() for word in definition.name.replace(".", "_").split("_"))
     return create_model(name, __base__=Model, __doc__=definition.doc, **fields)
 

@@ -144,8 +144,11 @@ class _NativeReader(Reader):
             model = validate(op_adapter(definition), raw, self.place, self.report)
             if model is None:
                 raise Reported
+            fields = vars(model)
+            if fields["location"]:
+                self.place = self.place._replace(source=fields["location"].for_compiler())
             self.name = names[0]
-            results = self.build(definition, vars(model))
+            results = self.build(definition, fields)
             if names != [None] and (len(names) != len(results) or (raw.get("results") and raw.get("result"))):
                 raise Invalid("result-count", f"This op has {len(results)} results. Give as many names, in one field.")
         except (Invalid, Reported) as fault:

@@ -1,6 +1,7 @@
 """Writes a kernel as our JSON. Equal kernels give equal bytes, whatever form they came in."""
 
 import json
+from dataclasses import asdict
 from typing import Any
 
 from ir.core import Const, Kernel, Op, Region, Value
@@ -13,10 +14,10 @@ from ir.types import Type
 Json = dict[str, Any]
 
 
-def write(kernel: Kernel) -> bytes:
+def write(kernel: Kernel, keep_locations: bool = False) -> bytes:
     params = [{"name": b.value.name, b.kind: True if b.item is None else str(b.item)} for b in kernel.bindings]
     params += [{"name": scalar.value.name, "scalar": scalar.group} for scalar in kernel.scalars]
-    document = {
+    document: Json = {
         "format": "cubekiln-1",
         "name": kernel.name,
         "cube_dim": kernel.cube_dim,
@@ -25,16 +26,16 @@ def write(kernel: Kernel) -> bytes:
         "address_type": kernel.address_type.name,
         "abi": kernel.abi,
         "params": params,
-        "body": _region(kernel.body, kernel),
+        "body": _region(kernel.body, kernel, keep_locations),
     }
     return json.dumps(document, separators=(",", ":"), allow_nan=False, check_circular=False).encode()
 
 
-def _region(region: Region, kernel: Kernel) -> list[Json]:
-    return [_op(op, kernel) for op in region.ops if op.operands or op.definition is not branch.YIELD]
+def _region(region: Region, kernel: Kernel, keep_locations: bool) -> list[Json]:
+    return [_op(op, kernel, keep_locations) for op in region.ops if op.operands or op.definition is not branch.YIELD]
 
 
-def _op(op: Op, kernel: Kernel) -> Json:
+def _op(op: Op, kernel: Kernel, keep_locations: bool) -> Json:
     definition, fields = op.definition, Json()
     if len(op.results) == 1:
         fields["result"] = op.result.name
@@ -54,12 +55,14 @@ def _op(op: Op, kernel: Kernel) -> Json:
         implied = follows_mode(op.operands[0].type, kernel) if definition is memory.INDEX else attribute.default
         if (given := op.attrs[attribute.name]) != implied and attribute.kind != "cases":
             fields[attribute.name] = _attribute(attribute, given, kernel)
+    if keep_locations and (location := kernel.sources[op.origin][1].source):
+        fields["location"] = {name: given for name, given in asdict(location).items() if given not in (None, ())}
     if op.regions:
-        fields |= _regions(op, kernel)
+        fields |= _regions(op, kernel, keep_locations)
     return fields
 
 
-def _regions(op: Op, kernel: Kernel) -> Json:
+def _regions(op: Op, kernel: Kernel, keep_locations: bool) -> Json:
     fields = Json()
     if op.regions[0].args:
         fields["args"] = [arg.name for arg in op.regions[0].args]
@@ -67,8 +70,10 @@ def _regions(op: Op, kernel: Kernel) -> Json:
         if declared.many:
             cases = zip(op.attrs["cases"], op.regions[position:], strict=True)
             ty = op.operands[0].type
-            fields[declared.name] = [{"value": write_literal(v, ty), "body": _region(r, kernel)} for v, r in cases]
-        elif (ops := _region(op.regions[position], kernel)) or not declared.optional:
+            fields[declared.name] = [
+                {"value": write_literal(v, ty), "body": _region(r, kernel, keep_locations)} for v, r in cases
+            ]
+        elif (ops := _region(op.regions[position], kernel, keep_locations)) or not declared.optional:
             fields[declared.name] = ops
     return fields
 
