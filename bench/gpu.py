@@ -17,7 +17,7 @@ import numpy as np
 from app.runtime import gpu
 from app.runtime.gpu.launcher import Loaded
 from app.runtime.packing import pack
-from app.runtime.sim import simulate
+from app.simulator import simulate
 from app.toolchain.building import machine_code
 from bench import _corpus
 from bench._gpu_workloads import Workload, maker_of

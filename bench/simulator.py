@@ -17,15 +17,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.runtime import sim
+from app import simulator
 from app.runtime.launch import Buffer, Launch
 from app.runtime.packing import PackedLaunch, pack
-from app.runtime.sim.arguments import grid_regions
-from app.runtime.sim.batch import Run
-from app.runtime.sim.budget import Meter
-from app.runtime.sim.clocks import Timeline
-from app.runtime.sim.findings import Output
-from app.runtime.sim.runner import run_batches
+from app.simulator.checks.clocks import Timeline
+from app.simulator.checks.findings import Output
+from app.simulator.machine.arguments import grid_regions
+from app.simulator.machine.batch import Run
+from app.simulator.machine.budget import Meter
+from app.simulator.runner import run_batches
 from app.toolchain.building import machine_code
 from ir import compiler
 from ir.cuda.targets import TARGETS
@@ -144,7 +144,7 @@ class Problem:
 
     def ours(self) -> float:
         started = time.process_time()
-        result = sim.simulate(self.code.ptx, self.manifest, self.packed, table=self.code.table)
+        result = simulator.simulate(self.code.ptx, self.manifest, self.packed, table=self.code.table)
         seconds = time.process_time() - started
         assert (result.status, result.findings, result.buffers[-1]) == ("ok", (), self.wanted.tobytes())
         return seconds
@@ -158,7 +158,7 @@ class Problem:
 
     def working_megabytes(self) -> float:
         """The most that a run holds beyond the buffers and their shadow."""
-        program, meter = sim.load(self.code.ptx, self.manifest, self.code.table), Meter(sim.Budget())
+        program, meter = simulator.load(self.code.ptx, self.manifest, self.code.table), Meter(simulator.Budget())
         tracemalloc.start()
         regions = grid_regions(program.layout, self.packed, meter)
         run_batches(Run(program, regions, {}, Timeline(), meter, Output(meter.budget)), self.packed)

@@ -8,7 +8,7 @@ from statistics import median
 
 from pydantic import TypeAdapter
 
-from app.runtime import sim
+from app import simulator
 from app.runtime.launch import Launch
 from app.runtime.packing import pack
 from app.toolchain.building import machine_code
@@ -30,7 +30,7 @@ def main() -> None:
         compiler.check(kernel, target)
         build = compiler.build(kernel, target, options)
         code, compiled = machine_code(build), time.process_time()
-        result = sim.simulate(code.ptx, build.manifest, pack(build.manifest, launch), table=code.table)
+        result = simulator.simulate(code.ptx, build.manifest, pack(build.manifest, launch), table=code.table)
         running, compiling = time.process_time() - compiled, compiled - started
         if result.status == "ok":
             rows.append((running / compiling, running, compiling, f"`{case.name}`"))

@@ -12,7 +12,7 @@ from app.models.requests import Device, RunRequest
 from app.runtime.blame import blame
 from app.runtime.packing import LaunchError, PackedLaunch, pack, unpack
 from app.runtime.results import Access, Finding, RunResult
-from app.runtime.sim import Budget, simulate
+from app.simulator import Budget, simulate
 from app.store.records import Artifact
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS, Target
 

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 
 from pydantic import TypeAdapter
 
-from app.runtime import sim
+from app import simulator
 from app.runtime.launch import Launch
 from app.runtime.packing import pack
 from app.toolchain.building import machine_code
@@ -49,7 +49,9 @@ def _side(case: Case, backend: Backend, checks_the_count: bool = False) -> Side:
     assert not checks_the_count or accesses == disassembled_accesses(code.cubin), f"{case.name}: nvdisasm disagrees"
     if case.launch:
         packed = pack(build.manifest, TypeAdapter(Launch).validate_python(case.launch))
-        result = sim.simulate(code.ptx, build.manifest, packed, sim.Budget(counts_instructions=True), code.table)
+        result = simulator.simulate(
+            code.ptx, build.manifest, packed, simulator.Budget(counts_instructions=True), code.table
+        )
         executed = result.instructions if result.status == "ok" else 0
     return Side(accesses, executed)
 

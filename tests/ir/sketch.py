@@ -8,7 +8,7 @@ from functools import cached_property
 import ml_dtypes
 import numpy as np
 
-from app.runtime import sim
+from app import simulator
 from app.runtime.launch import Buffer, Launch
 from app.runtime.packing import pack
 from app.toolchain.building import machine_code
@@ -169,7 +169,7 @@ class Sketch:
 
     def run(self, target="sm_90", cubes=1, **options):
         made, code = build(self.kernel, target, **options)
-        result = sim.simulate(code.ptx, made.manifest, pack(made.manifest, self.launch(cubes)), table=code.table)
+        result = simulator.simulate(code.ptx, made.manifest, pack(made.manifest, self.launch(cubes)), table=code.table)
         after = zip(self.arrays.items(), result.buffers, strict=True)
         return Outcome(result, {name: np.frombuffer(data, given.dtype) for (name, given), data in after})
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from app.runtime import sim
+from app import simulator
 from app.runtime.launch import Buffer, Launch
 from app.runtime.packing import pack
 from tests.ir.sketch import build, read
@@ -18,6 +18,6 @@ def test_the_kernel_on_the_page_sums_rows():
     kernel, launch = map(json.loads, re.findall(r"```json\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL))
     lowered, compiled = build(read(kernel))
     packed = pack(lowered.manifest, Launch(launch["cube_count"], [Buffer(**entry) for entry in launch["buffers"]]))
-    result = sim.simulate(compiled.ptx, lowered.manifest, packed)
+    result = simulator.simulate(compiled.ptx, lowered.manifest, packed)
     assert (result.status, list(result.findings)) == ("ok", [])
     assert np.frombuffer(result.buffers[1], "f4").tolist() == [6, 15]

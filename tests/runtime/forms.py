@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from app.runtime import sim
+from app import simulator
 from app.runtime.blame import blame
 from app.runtime.launch import Buffer, Launch
 from app.runtime.packing import pack
@@ -39,7 +39,7 @@ def run_document(document, launch, target="sm_90", **options):
     compiler.check(kernel, TARGETS[target])
     made = compiler.build(kernel, TARGETS[target], options)
     code = machine_code(made)
-    result = sim.simulate(code.ptx, made.manifest, pack(made.manifest, launch), table=code.table)
+    result = simulator.simulate(code.ptx, made.manifest, pack(made.manifest, launch), table=code.table)
 
     def pointer_of(access, array):
         number = access.op if code.table else blame(kernel, made.cuda.origins[access.cuda_line - 1], access, array)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.runtime import sim
+from app import simulator
 from app.runtime.allocations import Allocation
 from app.runtime.packing import PackedLaunch
 from app.runtime.results import RunResult
@@ -90,7 +90,7 @@ def run_cuda(
     body, units=32, cubes=1, shared=None, prelude="", target="sm_90", cluster=(1, 1, 1), budget=None, **buffers
 ):
     ptx, manifest = build(body, units, buffers, shared, prelude, target, cluster)
-    result = sim.simulate(ptx, manifest, launch_of(cubes, buffers), budget)
+    result = simulator.simulate(ptx, manifest, launch_of(cubes, buffers), budget)
     after = {name: np.frombuffer(data, buffers[name].dtype) for name, data in zip(buffers, result.buffers, strict=True)}
     return Outcome(result, after)
 

@@ -6,10 +6,10 @@ import time
 import numpy as np
 import pytest
 
-from app.runtime import sim
-from app.runtime.sim.budget import InconclusiveError, Meter
-from app.runtime.sim.runner import BATCH_THREADS
-from app.runtime.sim.shadow import Shadow
+from app import simulator
+from app.simulator.checks.shadow import Shadow
+from app.simulator.machine.budget import InconclusiveError, Meter
+from app.simulator.runner import BATCH_THREADS
 from ir.diagnostics import KernelError
 from tests.runtime.harness import build, ints, run_cuda
 
@@ -105,9 +105,9 @@ def test_a_cube_may_wait_for_a_later_one_only_while_both_run():
 @pytest.mark.parametrize(
     ("budget", "word"),
     [
-        (sim.Budget(steps=500), "steps"),
-        (sim.Budget(seconds=0.01), "seconds"),
-        (sim.Budget(memory_bytes=5000), "memory"),
+        (simulator.Budget(steps=500), "steps"),
+        (simulator.Budget(seconds=0.01), "seconds"),
+        (simulator.Budget(memory_bytes=5000), "memory"),
     ],
 )
 def test_a_run_past_its_budget_is_inconclusive(budget, word):
@@ -131,7 +131,7 @@ def test_printf_formats_as_c_does():
 
 
 def test_output_is_capped():
-    result = run_cuda(r'printf("%03d\n", i);', 100, budget=sim.Budget(stdout_bytes=10)).clean.result
+    result = run_cuda(r'printf("%03d\n", i);', 100, budget=simulator.Budget(stdout_bytes=10)).clean.result
     assert (result.stdout, result.truncated) == ("000\n001\n00", True)
 
 
@@ -152,7 +152,7 @@ def test_a_trap_names_its_unit(stop):
 )
 def test_unknown_ptx_is_refused_at_load_even_if_it_never_runs(instruction, named):
     with pytest.raises(KernelError) as refusal:
-        sim.load(*build(f'if (x[0]) asm volatile("{instruction}");', 1, {"x": ints(1)}))
+        simulator.load(*build(f'if (x[0]) asm volatile("{instruction}");', 1, {"x": ints(1)}))
     (diagnostic,) = refusal.value.diagnostics
     assert diagnostic.code == "unsupported-ptx"
     assert named in diagnostic.message
@@ -180,7 +180,7 @@ def test_a_run_frees_its_shadows_with_no_help_from_the_collector():
 )
 def test_a_deadlock_is_found_whatever_the_rest_of_the_plane_waits_for(siblings):
     body = f"if (!u) while (atomicAdd(x, 0) == 0) {{}}\n{siblings}"
-    assert run_cuda(body, 64, budget=sim.Budget(steps=5000), x=ints(2)).only("deadlock", "fault")
+    assert run_cuda(body, 64, budget=simulator.Budget(steps=5000), x=ints(2)).only("deadlock", "fault")
 
 
 def test_each_of_three_polling_loops_in_a_plane_gets_its_turn():
@@ -188,11 +188,11 @@ def test_each_of_three_polling_loops_in_a_plane_gets_its_turn():
     if (u == 1) while (atomicOr(x, 0) == 0) {}
     if (u == 2) while (atomicXor(x, 0) == 0) {}
     if (u == 3) atomicExch(x, 1);"""
-    assert run_cuda(body, budget=sim.Budget(steps=5000), x=ints(1)).clean["x"].tolist() == [1]
+    assert run_cuda(body, budget=simulator.Budget(steps=5000), x=ints(1)).clean["x"].tolist() == [1]
 
 
 def test_time_in_which_the_run_did_not_have_the_processor_counts():
-    meter = Meter(sim.Budget(seconds=0.01))
+    meter = Meter(simulator.Budget(seconds=0.01))
     time.sleep(0.02)
     with pytest.raises(InconclusiveError, match="seconds"):
         meter.count(1)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from app.runtime import sim
+from app import simulator
 from app.runtime.results import Access
-from app.runtime.sim.runner import BATCH_THREADS
+from app.simulator.runner import BATCH_THREADS
 from tests.runtime.harness import ints, run_cuda
 
 SYNC = "__syncthreads();"
@@ -150,7 +150,7 @@ def test_early_exits_and_whole_warps_may_diverge(kernel):
 
 def test_the_finding_that_stops_a_run_survives_the_cap():
     body = "x[0] = u;\nx[1] = u;\n__syncthreads(); x[2] = u;\n__syncthreads(); x[9] = 1;"
-    result = run_cuda(body, budget=sim.Budget(findings=2), x=ints(3)).result
+    result = run_cuda(body, budget=simulator.Budget(findings=2), x=ints(3)).result
     assert ([finding.kind for finding in result.findings], result.truncated) == (["race", "out-of-bounds"], True)
 
 

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from app.runtime import sim
+from app import simulator
 from tests.runtime.harness import build, ints, launch_of
 
 UNITS = 96
@@ -69,12 +69,12 @@ def has_race(program):
 def test_a_race_is_reported_if_and_only_if_there_is_one(memory):
     buffers = {"kinds": ints(STEPS), "places": ints(STEPS * UNITS), "g": ints(4), "out": ints(2 * UNITS)}
     buffers["values"] = np.arange(1, STEPS + 1, dtype=np.int32).repeat(UNITS)
-    loaded, rng, races = sim.load(*build(interpreter(memory), UNITS, buffers, {"s": 2})), random.Random(memory), 0
+    loaded, rng, races = simulator.load(*build(interpreter(memory), UNITS, buffers, {"s": 2})), random.Random(memory), 0
     for _ in range(ROUNDS):
         program = list(random_program(rng))
         buffers["kinds"][:] = [KINDS.index(kind) for kind, _ in program]
         buffers["places"][:] = [places.get(unit, -1) for _, places in program for unit in range(UNITS)]
-        result, wanted = sim.run(loaded, launch_of(2, buffers)), has_race(program)
+        result, wanted = simulator.run(loaded, launch_of(2, buffers)), has_race(program)
         kinds = {finding.kind for finding in result.findings}
         assert (result.status, kinds) == ("ok", {"race"} if wanted else set()), program
         races += wanted

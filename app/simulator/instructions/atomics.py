@@ -1,0 +1,148 @@
+"""`atom` and `red`. The lanes that meet at one address take their turns in rising order."""
+
+from collections.abc import Callable
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from app.simulator.checks.shadow import Touch, Use
+from app.simulator.instructions.decoding import DTYPES, Decoder, Step, stack, unstack
+from app.simulator.instructions.moves import SCOPES, take_element
+from app.simulator.machine.memory import Request
+from app.simulator.machine.registers import Group
+from app.simulator.machine.threads import Array, spread
+from app.simulator.numerics.reals import REALS, Real, extremum
+
+_TYPES = ("b16", "b32", "b64", "u32", "u64", "s32", "s64", "f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
+_LONG_QUEUE = 32
+
+
+class _Operation(NamedTuple):
+    update: Callable[..., Array]
+    """From the old rows and the operands' rows to the new rows."""
+    scan: Callable[..., Array | None] | None = None
+    """From one old row and a queue of operands to that row and each later one, or None if it cannot."""
+
+
+def _accumulating(function: np.ufunc) -> _Operation:
+    return _Operation(function, lambda old, queue: function.accumulate(np.vstack([old, queue]), 0, queue.dtype))
+
+
+def _compare_and_swap(old: Array, compared: Array, swapped: Array) -> Array:
+    return np.where(old == compared, swapped, old)
+
+
+def _scan_compare_and_swap(old: Array, compared: Array, swapped: Array) -> Array:
+    states, turn = np.empty((len(compared) + 1, 1), old.dtype), 0
+    states[:] = old
+    while len(winners := np.flatnonzero((compared[turn:] == states[turn]) & (swapped[turn:] != states[turn]))):
+        turn += int(winners[0]) + 1
+        states[turn:] = swapped[turn - 1]
+    return states
+
+
+_INTEGER_OPERATIONS = MappingProxyType(
+    {
+        "add": _accumulating(np.add),
+        "and": _accumulating(np.bitwise_and),
+        "or": _accumulating(np.bitwise_or),
+        "xor": _accumulating(np.bitwise_xor),
+        "min": _accumulating(np.minimum),
+        "max": _accumulating(np.maximum),
+        "inc": _Operation(lambda old, limit: np.where(old >= limit, 0, old + 1)),
+        "dec": _Operation(lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1)),
+        "exch": _Operation(lambda _, new: new, lambda old, queue: np.vstack([old, queue])),
+        "cas": _Operation(_compare_and_swap, _scan_compare_and_swap),
+    }
+)
+
+
+def _half_operation(name: str, real: Real) -> _Operation:
+    def update(old: Array, operand: Array) -> Array:
+        a, b = real.unpack(old.ravel()), real.unpack(operand.ravel())
+        return real.pack(a + b if name == "add" else extremum(a, b, name == "max")).reshape(old.shape)
+
+    return _Operation(update)
+
+
+def _flushing_add() -> _Operation:
+    """In global memory, an f32 add treats subnormals as zero."""
+    flush = REALS["f32"].flush
+
+    def scan(old: Array, queue: Array) -> Array | None:
+        sums = np.add.accumulate(np.vstack([old, flush(queue)]), 0)
+        return sums if np.array_equal(flush(sums), sums, equal_nan=True) else None
+
+    return _Operation(lambda old, operand: flush(flush(old) + flush(operand)), scan)
+
+
+def _apply(operation: _Operation, touch: Touch, operands: list[Array], group: Group) -> tuple[Array, bool]:
+    """Gives what each lane saw, and whether memory changed."""
+    memory = touch.view(operands[0].dtype)
+    order = np.argsort(touch.slots, kind="stable")
+    starts = np.flatnonzero(np.diff(touch.slots[order], prepend=-1))
+    cells, lengths = touch.slots[order[starts]], np.diff(starts, append=len(order))
+    before, seen = memory[cells].tobytes(), np.empty_like(operands[0])
+    for queue in np.flatnonzero(lengths > _LONG_QUEUE) if operation.scan else ():
+        assert operation.scan
+        turns = order[starts[queue] : starts[queue] + lengths[queue]]
+        if (states := operation.scan(memory[cells[queue]], *(rows[turns] for rows in operands))) is not None:
+            seen[turns], memory[cells[queue]], lengths[queue] = states[:-1], states[-1], 0
+    queues = np.arange(len(cells))
+    for turn in range(lengths.max()):
+        queues = queues[lengths[queues] > turn]
+        turns = order[starts[queues] + turn]
+        seen[turns] = memory[cells[queues]]
+        memory[cells[queues]] = operation.update(seen[turns], *(rows[turns] for rows in operands))
+        group.batch.meter.count(1)
+    return seen, memory[cells].tobytes() != before
+
+
+def _atomic(ins: Decoder) -> Step:
+    order = ins.option("relaxed", "acquire", "release", "acq_rel") or "relaxed"
+    ins.option(*SCOPES)
+    type_name, count, size = take_element(ins, *_TYPES)
+    if not (real := REALS.get(type_name)):
+        name = ins.choice(*_INTEGER_OPERATIONS)
+        operation = _INTEGER_OPERATIONS[name]
+    elif real.is_half:
+        ins.flag("noftz")
+        name = ins.choice("add", "min", "max")
+        operation = _half_operation(name, real)
+    else:
+        name, operation = ins.choice("add"), _accumulating(np.add)
+    in_global = _flushing_add() if type_name == "f32" else operation
+    ins.polls, ins.is_visible = ins.opcode == "atom", True
+    operands = ins.expect(2 + ins.polls + (name == "cas") + ins.cache_hints())[ins.polls :]
+    space, address = ins.address(operands[0], ins.space())
+    readers = [ins.sources(operand, type_name, count) for operand in operands[1 : 3 if name == "cas" else 2]]
+    writers = ins.targets(ins.operands[0], type_name, count) if ins.polls else None
+    request = Request(space, size, ins.line, Use.ATOMIC_WRITE)
+
+    def step(group: Group) -> None:
+        batch, lanes = group.batch, group.lanes
+        if order in ("release", "acq_rel"):
+            batch.clocks.fence(lanes, acquires=False)
+        values = [spread(stack(reader, group), len(lanes)) for reader in readers]
+        seen = np.empty((len(lanes), count), DTYPES[type_name])
+        for positions, touch in batch.memory.resolve(request, address(group), lanes):
+            at = slice(None) if positions is None else positions
+            if name == "exch":
+                batch.checker.exchange(touch)
+            else:
+                batch.checker.read(touch, Use.ATOMIC_WRITE)
+            chosen = in_global if touch.region.owner == "grid" else operation
+            seen[at], changed = _apply(chosen, touch, [rows[at] for rows in values], group)
+            batch.memory.changes += changed
+        batch.clocks.note_atomic_write(lanes)
+        if writers:
+            unstack(writers, group, seen)
+            batch.clocks.note_atomic_read(lanes)
+        if order in ("acquire", "acq_rel"):
+            batch.clocks.fence(lanes, releases=False)
+
+    return step
+
+
+DECODERS = MappingProxyType({"atom": _atomic, "red": _atomic})

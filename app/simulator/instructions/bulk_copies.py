@@ -1,0 +1,169 @@
+"""`cp.async.bulk`, of plain bytes or of a tensor's box. Each thread's copy is one vectorised access."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.runtime.results import Finding, FindingKind
+from app.runtime.tensor_maps import TensorMapLayout
+from app.simulator.checks.findings import FaultError, who
+from app.simulator.checks.shadow import Use
+from app.simulator.instructions.decoding import Decoded, Decoder, Reader
+from app.simulator.instructions.mbarrier import finder
+from app.simulator.machine import tma
+from app.simulator.machine.copies import Transfer, whole
+from app.simulator.machine.layout import FIRST_BUFFER
+from app.simulator.machine.memory import Request
+from app.simulator.machine.registers import Group
+from app.simulator.machine.threads import Array
+from app.simulator.ptx.syntax import AddressOperand, Operand, UnsupportedError
+
+_CHUNK = 16
+_TENSOR_ALIGNMENT = 128
+_MAX_BYTES = 2**20
+"""More than any cube's shared memory, so a longer copy is out of bounds within this much."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Issuer:
+    """One thread that starts a copy."""
+
+    group: Group
+    position: int
+    line: int
+
+    def operand(self, read: Reader) -> int:
+        values = read(self.group)
+        return int(values[self.position % len(values)])
+
+    def lanes(self, count: int) -> Array:
+        return np.full(count, self.group.lanes[self.position])
+
+    def read(self, space: str, addresses: Array, size: int) -> tuple[Array, list[Transfer]]:
+        request = Request(space, size, self.line, Use.PENDING_READ)
+        return self.group.batch.copies.read(request, addresses, self.lanes(len(addresses)), is_bulk=True)
+
+    def write(self, space: str, addresses: Array, rows: Array) -> list[Transfer]:
+        request = Request(space, rows.shape[1], self.line, Use.PENDING_WRITE)
+        return self.group.batch.copies.write(request, addresses, self.lanes(len(addresses)), rows, is_bulk=True)
+
+    def fault(self, kind: FindingKind, problem: str, array: str | None = None) -> FaultError:
+        access = self.group.batch.threads.access("copy", self.group.lanes[self.position], self.line)
+        return FaultError(Finding(kind, f"The bulk copy by {who(access)} {problem}", (access,), array))
+
+
+Issue = Callable[[_Issuer], tuple[int, list[Transfer]]]
+"""Starts one thread's copy. Gives its size in bytes, and its ends."""
+
+
+def bulk_copy(ins: Decoder) -> Decoded:
+    rank = int(ins.choice("1d", "2d", "3d", "4d", "5d")[0]) if ins.flag("tensor") else 0
+    is_im2col = rank > 0 and ins.option("tile", "im2col") == "im2col"
+    hints = ins.cache_hints()
+    if ins.flag("prefetch"):
+        ins.choice("L2")
+        ins.space()
+        return ()
+    spaces, is_load = (ins.space(), ins.space()), ins.flag("mbarrier::complete_tx::bytes")
+    if not is_load:
+        ins.choice("bulk_group")
+    if ins.modifiers or spaces != (("shared", "global") if is_load else ("global", "shared")):
+        raise UnsupportedError(f"the mode `.{ins.modifiers[0]}`" if ins.modifiers else "this direction")
+    operands = ins.expect(2 + (rank == 0) + is_load + is_im2col + hints)
+    if rank:
+        tensor, shared = operands[is_load], operands[not is_load]
+        issue = _tensor_copy(ins, tensor, shared, rank, operands[3] if is_im2col else None, is_load)
+    else:
+        issue = _linear_copy(ins, spaces)
+    find = finder(ins, operands[2 if rank else 3], "shared", "copy") if is_load else None
+    ins.is_visible, line = True, ins.line
+
+    def step(group: Group) -> None:
+        batch = group.batch
+        for barrier, positions, _ in find(group) if find else [(None, np.arange(len(group.lanes)), None)]:
+            for position in positions.tolist():
+                size, transfers = issue(_Issuer(group, position, line))
+                batch.meter.count(32)
+                if barrier:
+                    batch.mbarriers.track_bulk(barrier, size, whole(transfers))
+                else:
+                    batch.copies.bulk.add(transfers)
+
+    return step
+
+
+def _linear_copy(ins: Decoder, spaces: tuple[str, str]) -> Issue:
+    to, origin = (ins.address(operand, space)[1] for operand, space in zip(ins.operands, spaces, strict=False))
+    length = ins.source(ins.operands[2], "u32")
+
+    def issue(issuer: _Issuer) -> tuple[int, list[Transfer]]:
+        if (size := issuer.operand(length)) % _CHUNK:
+            raise issuer.fault("misaligned", f"moves {size} bytes. Its size must be a multiple of {_CHUNK}.")
+        chunks = np.arange(0, min(size, _MAX_BYTES), _CHUNK)
+        rows, transfers = issuer.read(spaces[1], issuer.operand(origin) + chunks, _CHUNK)
+        return size, transfers + issuer.write(spaces[0], issuer.operand(to) + chunks, rows)
+
+    return issue
+
+
+def _tensor_copy(
+    ins: Decoder, tensor: Operand, shared: Operand, rank: int, im2col: Operand | None, is_load: bool
+) -> Issue:
+    if not isinstance(tensor, AddressOperand) or (im2col is not None and not is_load):
+        raise UnsupportedError("this form")
+    (map_space, map_address), shared_address = ins.address(tensor, "generic"), ins.address(shared, "shared")[1]
+    coordinates = ins.sources(list(tensor.coordinates), "s32", rank)
+    offsets = None if im2col is None else ins.sources(im2col, "u16", rank - 2)
+    in_shared = Request("shared", _CHUNK, ins.line, Use.PENDING_WRITE if is_load else Use.PENDING_READ)
+
+    def issue(issuer: _Issuer) -> tuple[int, list[Transfer]]:
+        binding, layout = _tensor_map(issuer, map_space, issuer.operand(map_address))
+        region = issuer.group.batch.run.regions[FIRST_BUFFER + binding]
+        name = region.name
+        start, base = [issuer.operand(read) for read in coordinates], issuer.operand(shared_address)
+        _check_box(issuer, name, layout, start, offsets is not None, is_load)
+        memory, element = issuer.group.batch.memory, tma.element_bytes(layout)
+        memory.require_aligned(in_shared, np.array([base]), issuer.lanes(1), _TENSOR_ALIGNMENT, "a TMA copy's box")
+        if tma.box_bytes(layout) > _MAX_BYTES:
+            raise issuer.fault("out-of-bounds", f"moves a box of `{name}` that is larger than shared memory.", name)
+        if offsets is None:
+            places, inside = tma.tile_elements(layout, start)
+        else:
+            places, inside = tma.im2col_elements(layout, start, [issuer.operand(read) for read in offsets])
+        size, addresses = len(places) * element, region.address + places[inside]
+        chunks = tma.shared_chunks(layout, base, size)
+        if not is_load:
+            rows, transfers = issuer.read("shared", chunks, _CHUNK)
+            return size, transfers + issuer.write("global", addresses, rows.reshape(-1, element)[inside])
+        fill = tma.OOB_NAN if layout.oob_fill == "nan" else bytes(2)
+        box = np.frombuffer(bytearray(fill * (size // 2)), np.uint8).reshape(-1, element)
+        box[inside], transfers = issuer.read("global", addresses, element)
+        return size, transfers + issuer.write("shared", chunks, box.reshape(-1, _CHUNK))
+
+    return issue
+
+
+def _tensor_map(issuer: _Issuer, space: str, address: int) -> tuple[int, TensorMapLayout]:
+    batch = issuer.group.batch
+    touch = batch.memory.resolve(Request(space, 8, issuer.line, Use.READ), np.array([address]), issuer.lanes(1))[0][1]
+    binding = tma.binding_described(int(touch.view(np.dtype(np.uint64))[touch.slots[0], 0]))
+    if binding is None or binding not in batch.run.tensor_maps or touch.region.owner != "grid":
+        raise issuer.fault("trap", "does not name a tensor map among the kernel's parameters.")
+    return binding, batch.run.tensor_maps[binding]
+
+
+def _check_box(
+    issuer: _Issuer, name: str, layout: TensorMapLayout, start: list[int], im2col: bool, is_load: bool
+) -> None:
+    wanted = f"rank {len(start)} {'im2col' if im2col else 'tiled'}"
+    given = f"rank {len(layout.shape)} {'tiled' if layout.box else 'im2col'}"
+    at = f"starts at {start[::-1]} of `{name}`"
+    if wanted != given:
+        raise issuer.fault("trap", f"needs a {wanted} map, but `{name}` is {given}. Change one of them.", name)
+    if start[0] * layout.element_bits % (8 * _CHUNK):
+        raise issuer.fault("misaligned", f"{at}. The last index must come to a multiple of {_CHUNK} bytes.", name)
+    if not is_load and min(start) < 0:
+        raise issuer.fault("out-of-bounds", f"{at}. A store is clipped only at the far edges: start inside.", name)
+    if im2col and not tma.is_in_pixel_box(layout, start):
+        raise issuer.fault("out-of-bounds", f"{at}, outside the corners of its pixel box. Start inside them.", name)

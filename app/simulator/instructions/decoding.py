@@ -1,0 +1,293 @@
+"""The vocabulary in which instructions are decoded into steps.
+
+A decoder function takes each modifier that it understands. One that is left over refuses the kernel, so a form that
+nobody thought of can never run as a similar one.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from app.simulator.machine import special_registers
+from app.simulator.machine.layout import LOCAL, PARAMETERS, SHARED, VariableLayout, region_base
+from app.simulator.machine.registers import Group
+from app.simulator.machine.threads import Array
+from app.simulator.ptx.linker import Frame
+from app.simulator.ptx.parser import integer_literal, type_bytes
+from app.simulator.ptx.syntax import AddressOperand, Operand, Scope, Statement, UnsupportedError
+from ir.diagnostics import quote
+
+Step = Callable[[Group], None]
+Reader = Callable[[Group], Array]
+Writer = Callable[[Group, Array], None]
+
+SIGNED = ("s16", "s32", "s64")
+INTEGERS = ("u16", "u32", "u64", *SIGNED)
+BITS = ("b16", "b32", "b64")
+DTYPES: MappingProxyType[str, np.dtype] = MappingProxyType(
+    {
+        **{
+            f"{kind}{8 * size}": np.dtype(f"{'i' if kind == 's' else 'u'}{size}")
+            for kind in "bus"
+            for size in (1, 2, 4, 8)
+        },
+        **dict.fromkeys(["f16", "bf16"], np.dtype("u2")),
+        **dict.fromkeys(["f16x2", "bf16x2"], np.dtype("u4")),
+        "f32": np.dtype("f4"),
+        "f64": np.dtype("f8"),
+        "pred": np.dtype(bool),
+    }
+)
+"""Halves travel as their bits."""
+MEMORY_TYPES = tuple(name for name in DTYPES if name != "pred")
+WINDOWS = MappingProxyType(
+    {"shared": region_base(SHARED), "local": region_base(LOCAL), "param": region_base(PARAMETERS)}
+)
+"""Where a state space starts among generic addresses. Global and constant addresses are generic already."""
+_SPACES = (
+    "global",
+    "shared",
+    "local",
+    "const",
+    "param",
+    "shared::cta",
+    "shared::cluster",
+    "param::entry",
+    "param::func",
+)
+CARRY = 0
+"""The register that holds the carry flag."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    """A point that threads pass only when others have come."""
+
+    admits: Callable[[Group], Array | None]
+    """Which lanes may go on; None for all. It changes nothing, as those held back ask again."""
+    line: int
+    is_cube_barrier: bool = False
+    pairs_up: Reader | None = None
+    """The member mask of a warp barrier, which threads may meet at different instructions."""
+
+
+Decoded = Step | Sequence[Step | Gate]
+
+
+class Registers:
+    """Numbers the registers of one program."""
+
+    def __init__(self) -> None:
+        self.dtypes: list[np.dtype] = [DTYPES["u32"]]
+        self.specials: dict[int, str] = {}
+        self._numbers: dict[tuple[Scope | None, str], int] = {}
+
+    def find(self, name: str, scope: Scope) -> int | None:
+        if (number := self._numbers.get((scope, name))) is not None:
+            return number
+        for owner in scope.chain():
+            if declared := owner.registers.get(name) or owner.registers.get(name.rstrip("0123456789")):
+                if declared not in DTYPES:
+                    raise UnsupportedError(f"registers of type {quote(declared)}")
+                return self._number(owner, name, DTYPES[declared])
+        if name not in special_registers.NAMES:
+            return None
+        number = self._number(None, name, DTYPES["u32"])
+        self.specials[number] = name
+        return number
+
+    def _number(self, owner: Scope | None, name: str, dtype: np.dtype) -> int:
+        number = self._numbers.setdefault((owner, name), len(self.dtypes))
+        if number == len(self.dtypes):
+            self.dtypes.append(dtype)
+        return number
+
+
+def literal_bits(text: str, type_name: str) -> int:
+    """The bits that a literal has as a value of this type."""
+    size, prefix = type_bytes(type_name), text[:2].lower()
+    value = 32 if text == "WARP_SZ" else integer_literal(text)
+    if value is not None and type_name not in ("f32", "f64"):
+        return int(value != 0) if type_name == "pred" else value % 256**size
+    try:
+        if prefix in ("0f", "0d"):
+            real = np.frombuffer(bytes.fromhex(text[2:]), ">f4" if prefix == "0f" else ">f8")
+            if real.itemsize == size:
+                return int.from_bytes(real.tobytes())
+        else:
+            real = np.array([float(text) if value is None else value])
+        return int.from_bytes(real.astype(f"<f{size}").tobytes(), "little")
+    except (ValueError, TypeError):
+        raise UnsupportedError(f"the operand {quote(text)}") from None
+
+
+class Decoder:
+    """One instruction, while it is being decoded."""
+
+    def __init__(self, statement: Statement, frame: Frame, registers: Registers, layout: VariableLayout) -> None:
+        self.opcode, *self.modifiers = statement.mnemonic.split(".")
+        self.operands = statement.operands
+        self.line = frame.call_line or statement.line
+        self.element_sites = statement.element_sites
+        self.overrun = statement.overrun
+        self.reads: list[int] = []
+        self.writes: list[int] = []
+        self.polls = False
+        """It looks for something that another thread changes, so a loop around it must let the others run."""
+        self.is_visible = False
+        """It has an effect outside its own thread."""
+        self._scope = statement.scope
+        self._frame = frame
+        self._registers = registers
+        self._layout = layout
+
+    def option(self, *names: str) -> str | None:
+        """Take the first modifier that is one of these."""
+        for position, modifier in enumerate(self.modifiers):
+            if modifier in names:
+                return self.modifiers.pop(position)
+        return None
+
+    def choice(self, *names: str) -> str:
+        if (chosen := self.option(*names)) is None:
+            raise UnsupportedError("this form")
+        return chosen
+
+    def flag(self, name: str) -> bool:
+        return self.option(name) is not None
+
+    def space(self) -> str:
+        return (self.option(*_SPACES) or "generic").partition("::")[0]
+
+    def cache_hints(self) -> int:
+        """Take the hints, which change no result. Gives the number of operands that they add."""
+        hints = [name for name in self.modifiers if name.startswith(("L1::", "L2::"))]
+        self.modifiers = [name for name in self.modifiers if name not in hints]
+        return hints.count("L2::cache_hint")
+
+    def expect(self, *counts: int) -> list[Operand]:
+        if len(self.operands) not in counts:
+            raise UnsupportedError(f"{len(self.operands)} operands")
+        return self.operands
+
+    def constant(self, operand: Operand) -> int:
+        if not isinstance(operand, str) or (value := integer_literal(operand)) is None:
+            raise UnsupportedError(f"{quote(operand)} in place of a constant")
+        return value
+
+    def register(self, operand: Operand) -> int | None:
+        return self._registers.find(operand, self._scope) if isinstance(operand, str) else None
+
+    def register_bytes(self, operand: Operand) -> int | None:
+        number = self.register(operand)
+        return None if number is None else self._registers.dtypes[number].itemsize
+
+    def symbol(self, name: str) -> tuple[str, int] | None:
+        """The state space and address of a variable."""
+        variable = self._frame.variable(self._scope, name)
+        return self._layout.place(variable) if variable else None
+
+    def source(self, operand: Operand, type_name: str) -> Reader:
+        if not isinstance(operand, str):
+            raise UnsupportedError("a list or an address in place of a value")
+        dtype = DTYPES[type_name]
+        if operand[0] == "!":
+            negated = self.source(operand[1:], "pred")
+            return lambda group: ~negated(group)
+        register = None if operand[0] in "-0123456789" else self._registers.find(operand, self._scope)
+        if register is None:
+            value = np.array([self._immediate(operand, type_name)], f"u{dtype.itemsize}").view(dtype)
+            return lambda _: value
+        self.reads.append(register)
+        if (size := self._registers.dtypes[register].itemsize) != dtype.itemsize:
+            wide, narrow = np.dtype(f"u{size}"), np.dtype(f"u{dtype.itemsize}")
+            return lambda group: group[register].view(wide).astype(narrow).view(dtype)
+        return lambda group: values if (values := group[register]).dtype is dtype else values.view(dtype)
+
+    def _immediate(self, text: str, type_name: str) -> int:
+        name, _, offset = text.partition("+")
+        if text[0] not in "-0123456789" and (symbol := self.symbol(name)):
+            address = symbol[1] + self.constant(offset or "0")
+            if address >= 256 ** type_bytes(type_name):
+                raise UnsupportedError(f"a short pointer to {quote(name)}")
+            return address
+        return literal_bits(text, type_name)
+
+    def target(self, operand: Operand, type_name: str) -> Writer:
+        """The writer takes an array of the type's size, and extends it if the register is wider."""
+        if operand == "_":
+            return lambda group, values: None
+        if (register := self.register(operand)) is None:
+            raise UnsupportedError(f"the destination {quote(operand)}")
+        self.writes.append(register)
+        dtype, size = DTYPES[type_name], self._registers.dtypes[register].itemsize
+        if size == dtype.itemsize:
+            return lambda group, values: group.__setitem__(register, values)
+        kind = "i" if dtype.kind == "i" else "u"
+        narrow, wide = np.dtype(f"{kind}{dtype.itemsize}"), np.dtype(f"{kind}{size}")
+        return lambda group, values: group.__setitem__(register, values.view(narrow).astype(wide))
+
+    def sources(self, operand: Operand, type_name: str, count: int | None = None) -> list[Reader]:
+        return [self.source(name, type_name) for name in _listed(operand, count)]
+
+    def targets(self, operand: Operand, type_name: str, count: int | None = None) -> list[Writer]:
+        return [self.target(name, type_name) for name in _listed(operand, count)]
+
+    def target_pair(self, operand: Operand, type_name: str) -> tuple[Writer, Writer | None]:
+        """For `d|p`, whose predicate is optional."""
+        first, _, second = str(operand).partition("|")
+        return self.target(first, type_name), self.target(second, "pred") if second else None
+
+    def address(self, operand: Operand, space: str) -> tuple[str, Reader]:
+        """The space that the address is really in, and a reader of it as int64."""
+        if not isinstance(operand, AddressOperand):
+            raise UnsupportedError(f"{quote(operand)} in place of an address")
+        offset = operand.offset
+        if (size := self.register_bytes(operand.base)) is None:
+            space, start = self.symbol(operand.base) or (space, self.constant(operand.base))
+            fixed = np.array([(start + offset) % 2**64], np.uint64).view(np.int64)
+            return space, lambda _: fixed
+        if size == 4:
+            short = self.source(operand.base, "u32")
+            return space, lambda group: (short(group) + np.uint32(offset % 2**32)).astype(np.int64)
+        base = self.source(operand.base, "s64")
+        return space, (lambda group: base(group) + offset) if offset else base
+
+    def compute(self, function: Callable[..., Any], result: str, *inputs: str) -> Step:
+        """The step of an instruction whose first operand is a function of the others."""
+        destination, *operands = self.expect(1 + len(inputs))
+        readers = [self.source(operand, type_name) for operand, type_name in zip(operands, inputs, strict=True)]
+        write = self.target(destination, result)
+        if len(readers) == 2:
+            left, right = readers
+            return lambda group: write(group, function(left(group), right(group)))
+        if len(readers) == 3:
+            first, second, third = readers
+            return lambda group: write(group, function(first(group), second(group), third(group)))
+        return lambda group: write(group, function(*[read(group) for read in readers]))
+
+
+def _listed(operand: Operand, count: int | None) -> Sequence[Operand]:
+    names = operand if isinstance(operand, list) else [operand]
+    if count is not None and len(names) != count:
+        raise UnsupportedError(f"a list of {len(names)} registers in place of {count}")
+    return names
+
+
+def stack(readers: Sequence[Reader], group: Group) -> Array:
+    """A row for each lane, or one for all, with a column for each reader."""
+    columns = [read(group) for read in readers]
+    if len(columns) == 1:
+        return columns[0][:, None]
+    rows = np.empty((max(map(len, columns)), len(columns)), columns[0].dtype)
+    for position, column in enumerate(columns):
+        rows[:, position] = column
+    return rows
+
+
+def unstack(writers: Sequence[Writer], group: Group, rows: Array) -> None:
+    for write, column in zip(writers, rows.T.copy() if len(writers) > 1 else [rows[:, 0]], strict=True):
+        write(group, column)

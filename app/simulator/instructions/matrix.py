@@ -1,0 +1,238 @@
+"""Tensor core instructions. Products are summed in f64 and rounded once, which is more exact than a GPU."""
+
+import re
+from collections.abc import Callable
+from types import MappingProxyType
+
+import numpy as np
+
+from app.runtime.results import Finding
+from app.simulator.checks.findings import FaultError, who
+from app.simulator.checks.shadow import Use
+from app.simulator.instructions.block_scales import take_scales
+from app.simulator.instructions.decoding import Decoded, Decoder, Reader, Step, stack, unstack
+from app.simulator.instructions.warp import gather, whole_warp
+from app.simulator.machine.memory import Request
+from app.simulator.machine.registers import Group
+from app.simulator.machine.threads import WARP, Array, spread
+from app.simulator.numerics.fragments import ELEMENT_BITS, Fragment, join_elements, split_elements
+from app.simulator.numerics.reals import REALS
+from app.simulator.numerics.rounding import fma_f64
+from app.simulator.ptx.syntax import UnsupportedError
+
+_SHAPE = re.compile(r"m(8|16|32)n(8|16|32)k(4|8|16|32|64|128|256)")
+_ROW_BYTES = 16
+_WMMA_ALIGNMENT = 16
+"""NVIDIA's docs ask for 32, but allow rows 16 bytes apart, and cubek starts fragments at such rows."""
+_BYTE = np.dtype(np.uint8)
+
+
+def _by_whole_warps(ins: Decoder, step: Step) -> Decoded:
+    ins.choice("sync")
+    ins.choice("aligned")
+    line = ins.line
+    gate = gather(whole_warp, line)
+
+    def checked(group: Group) -> None:
+        lanes, threads = group.lanes, group.batch.threads
+        if len(lanes) % WARP or (group.warp[::WARP] != group.warp[WARP - 1 :: WARP]).any():
+            present = np.bitwise_count(group.present)
+            access = threads.access("matrix op", lanes[np.argmin(present)], line)
+            message = f"A matrix op needs all {WARP} units of a plane, but that of {who(access)} has {present.min()}."
+            raise FaultError(Finding("divergent-barrier", f"{message} Let whole planes reach it.", (access,)))
+        step(group)
+
+    return gate, checked
+
+
+def _shape(ins: Decoder) -> tuple[int, int, int]:
+    m, n, k = map(int, re.findall(r"\d+", ins.choice(*filter(_SHAPE.fullmatch, ins.modifiers))))
+    return m, n, k
+
+
+def _fragment(role: str, shape: tuple[int, int, int], element: str) -> Fragment:
+    fragment = Fragment.of(role, shape, element)
+    if not fragment.is_tileable:
+        raise UnsupportedError(f"`{element}` in this shape")
+    return fragment
+
+
+def _declared_registers(ins: Decoder, fragment: Fragment) -> int:
+    """`wmma` gives an f16 operand eight registers in any shape, and repeats what it needs to fill them."""
+    return 8 if ins.opcode == "wmma" and fragment.element == "f16" and fragment.role != "c" else fragment.registers
+
+
+def _rows(readers: list[Reader], group: Group) -> Array:
+    return spread(stack(readers, group), len(group.lanes))
+
+
+def _product(ins: Decoder, result: str, factor: str) -> Callable[[Array, Array, Array], Array]:
+    """From the values of A, B and C to the bits of D."""
+    if result == "f64":
+        ins.flag("rn")
+
+        def fused(a: Array, b: Array, c: Array) -> Array:
+            for k in range(a.shape[2]):
+                c = fma_f64(a[:, :, k, None], b[:, None, k], c)
+            return c
+
+        return fused
+    if result in ("f16", "f32"):
+        return lambda a, b, c: REALS[result].pack(a @ b + c)
+    if result != "s32":
+        raise UnsupportedError(f"an accumulator of `{result}`")
+    counts_differences = factor == "b1" and ins.flag("popc") and ins.choice("and", "xor") == "xor"
+    limit = 2.0**31 if ins.flag("satfinite") else np.inf
+
+    def integer(a: Array, b: Array, c: Array) -> Array:
+        total: Array = (a @ (1 - b) + (1 - a) @ b if counts_differences else a @ b) + c
+        return np.clip(total, -limit, limit - 1).astype(np.int64).astype(np.int32)
+
+    return integer
+
+
+def _multiply(ins: Decoder) -> Decoded:
+    if ins.option("sp", "sp::ordered_metadata"):
+        raise UnsupportedError("sparse matrices")
+    scale = take_scales(ins) if ins.flag("block_scale") else None
+    ins.flag("kind::f8f6f4")
+    shape, layouts = _shape(ins), (ins.choice("row", "col"), ins.choice("row", "col"))
+    types = [ins.choice(*ELEMENT_BITS) for modifier in list(ins.modifiers) if modifier in ELEMENT_BITS]
+    if ins.opcode == "wmma" and len(types) == 2:
+        types[1:1] = ["f16", "f16"]
+    if scale and shape[2] == 64:
+        types[1:3] = ["packed e2m1", "packed e2m1"]
+    if len(types) != 4 or (ins.opcode == "mma" and layouts != ("row", "col")):
+        raise UnsupportedError("this form")
+    result, *inputs = (_fragment(role, shape, element) for role, element in zip("cabc", types, strict=True))
+    destination, *operands = ins.expect(8 if scale else 4)[:4]
+    readers = [
+        ins.sources(operand, fragment.register_type, _declared_registers(ins, fragment))[: fragment.registers]
+        for operand, fragment in zip(operands, inputs, strict=True)
+    ]
+    writers, product = ins.targets(destination, result.register_type, result.registers), _product(ins, *types[:2])
+
+    def step(group: Group) -> None:
+        a, b, c = (fragment.values(_rows(each, group)) for fragment, each in zip(inputs, readers, strict=True))
+        if scale:
+            a, b = scale(group, a, b)
+        unstack(writers, group, result.to_registers(product(a, b, c)))
+
+    return _by_whole_warps(ins, step)
+
+
+def _wmma_access(ins: Decoder, is_load: bool) -> Decoded:
+    role = ins.choice("a", "b", "c") if is_load else ins.choice("d").replace("d", "c")
+    fragment, by_column = _fragment(role, _shape(ins), ins.choice(*ELEMENT_BITS)), ins.choice("row", "col") == "col"
+    lines, length = (fragment.columns, fragment.rows) if by_column else (fragment.rows, fragment.columns)
+    line_bytes, operands = length * fragment.bits // 8, ins.expect(2, 3)
+    space, address = ins.address(operands[is_load], ins.space())
+    stride = ins.source(operands[2] if len(operands) == 3 else str(length), "u32")
+    request = Request(space, min(line_bytes, _ROW_BYTES), ins.line, Use.READ if is_load else Use.WRITE)
+    registers, count = operands[not is_load], _declared_registers(ins, fragment)
+    ins.is_visible = not is_load
+
+    def accesses(group: Group) -> tuple[Array, Array]:
+        """The pieces of each warp's matrix, shared out among its lanes."""
+        lanes = group.lanes
+        starts, strides = (spread(read(group), len(lanes)).astype(np.int64) for read in (address, stride))
+        if any((values.reshape(-1, WARP) != values[::WARP, None]).any() for values in (starts, strides)):
+            access = group.batch.threads.access("matrix op", lanes[0], request.line)
+            message = (
+                "The units of a plane give a matrix load or store different addresses or strides. Give all the same."
+            )
+            raise FaultError(Finding("divergent-barrier", message, (access,)))
+        group.batch.memory.require_aligned(request, starts, lanes, _WMMA_ALIGNMENT, "a matrix")
+        offsets = strides[::WARP, None, None] * fragment.bits // 8 * np.arange(lines)[:, None]
+        addresses = (starts[::WARP, None, None] + offsets + np.arange(0, line_bytes, request.size)).ravel()
+        return addresses, lanes[np.arange(len(addresses)) * len(lanes) // len(addresses)]
+
+    if is_load:
+        writers = ins.targets(registers, fragment.register_type, count)
+
+        def load(group: Group) -> None:
+            data = _load_together(group, request, *accesses(group))
+            matrices = split_elements(data, fragment.bits).reshape(-1, lines, length)
+            rows = fragment.to_registers(matrices.swapaxes(1, 2) if by_column else matrices)
+            unstack(writers, group, np.tile(rows, count // fragment.registers))
+
+        return _by_whole_warps(ins, load)
+    readers = ins.sources(registers, fragment.register_type, count)
+
+    def store(group: Group) -> None:
+        matrices = fragment.to_matrices(_rows(readers, group))
+        data = join_elements((matrices.swapaxes(1, 2) if by_column else matrices).reshape(-1, length), fragment.bits)
+        _store_together(group, request, *accesses(group), data.reshape(-1, request.size))
+
+    return _by_whole_warps(ins, store)
+
+
+def _load_together(group: Group, request: Request, addresses: Array, lanes: Array) -> Array:
+    """The whole warp makes the access, so it is ordered after, and before, what any of its lanes does."""
+    group.batch.clocks.sync_warps(group.lanes)
+    memory = group.batch.memory
+    data = spread(memory.load(memory.resolve(request, addresses, lanes), request.use, _BYTE), len(lanes))
+    group.batch.clocks.sync_warps(group.lanes)
+    return data
+
+
+def _store_together(group: Group, request: Request, addresses: Array, lanes: Array, data: Array) -> None:
+    group.batch.clocks.sync_warps(group.lanes)
+    group.batch.memory.store(group.batch.memory.resolve(request, addresses, lanes), request.use, data)
+
+
+def _wmma(ins: Decoder) -> Decoded:
+    form = ins.choice("load", "store", "mma")
+    return _multiply(ins) if form == "mma" else _wmma_access(ins, form == "load")
+
+
+def _move_tiles(ins: Decoder) -> Decoded:
+    """`ldmatrix` and `stmatrix`: eight lanes give the rows of each 8x8 tile, which is one register of every lane."""
+    is_load, tiles, transposes = ins.opcode == "ldmatrix", int(ins.choice("x1", "x2", "x4")[1]), ins.flag("trans")
+    ins.choice("m8n8")
+    ins.choice("b16")
+    space, address = ins.address(ins.expect(2)[is_load], ins.space())
+    request = Request(space, _ROW_BYTES, ins.line, Use.READ if is_load else Use.WRITE)
+    ins.is_visible = not is_load
+
+    def accesses(group: Group) -> list[Array]:
+        both = (spread(address(group), len(group.lanes)), group.lanes)
+        return [values.reshape(-1, WARP)[:, : 8 * tiles].ravel() for values in both]
+
+    if is_load:
+        writers = ins.targets(ins.operands[0], "b32", tiles)
+
+        def load(group: Group) -> None:
+            halves = _load_together(group, request, *accesses(group)).view(np.uint16).reshape(-1, tiles, 8, 8)
+            words = np.ascontiguousarray(halves.swapaxes(2, 3) if transposes else halves).view(np.uint32)
+            unstack(writers, group, words.reshape(-1, tiles, WARP).swapaxes(1, 2).reshape(-1, tiles))
+
+        return _by_whole_warps(ins, load)
+    readers = ins.sources(ins.operands[1], "b32", tiles)
+
+    def store(group: Group) -> None:
+        words = np.ascontiguousarray(_rows(readers, group).reshape(-1, WARP, tiles).swapaxes(1, 2))
+        halves = words.view(np.uint16).reshape(-1, tiles, 8, 8)
+        addresses, lanes = accesses(group)
+        _store_together(
+            group, request, addresses, lanes, (halves.swapaxes(2, 3) if transposes else halves).reshape(-1, 8)
+        )
+
+    return _by_whole_warps(ins, store)
+
+
+def _transpose_tile(ins: Decoder) -> Decoded:
+    for modifier in ("m8n8", "trans", "b16"):
+        ins.choice(modifier)
+    read, write = ins.source(ins.expect(2)[1], "b32"), ins.target(ins.operands[0], "b32")
+
+    def step(group: Group) -> None:
+        halves = np.ascontiguousarray(spread(read(group), len(group.lanes))).view(np.uint16).reshape(-1, 8, 8)
+        write(group, halves.swapaxes(1, 2).ravel().view(np.uint32))
+
+    return _by_whole_warps(ins, step)
+
+
+DECODERS = MappingProxyType(
+    {"mma": _multiply, "wmma": _wmma, "ldmatrix": _move_tiles, "stmatrix": _move_tiles, "movmatrix": _transpose_tile}
+)

@@ -1,0 +1,149 @@
+"""Instructions among the threads of a warp."""
+
+from types import MappingProxyType
+
+import numpy as np
+
+from app.runtime.results import Finding
+from app.simulator.checks.findings import FaultError, who
+from app.simulator.instructions.decoding import Decoded, Decoder, Gate, Reader, Step
+from app.simulator.machine.registers import Group
+from app.simulator.machine.threads import WARP, Array, spread
+
+FULL_MASK = 0xFFFF_FFFF
+_REDUCTIONS = MappingProxyType(
+    {
+        "add": np.add,
+        "min": np.minimum,
+        "max": np.maximum,
+        "and": np.bitwise_and,
+        "or": np.bitwise_or,
+        "xor": np.bitwise_xor,
+    }
+)
+
+
+def whole_warp(_: Group) -> Array:
+    return np.array([FULL_MASK], np.uint32)
+
+
+def gather(members: Reader, line: int, pairs_up: bool = False) -> Gate:
+    """Holds each thread until all the living threads of its member mask are at this instruction."""
+
+    def admits(group: Group) -> Array | None:
+        threads, mask = group.batch.threads, members(group)
+        if (len(mask) > 1 or mask[0] != FULL_MASK) and not (named := mask & threads.lane_bit[group.lanes]).all():
+            access = threads.access("wait", group.lanes[np.argmin(named)], line)
+            message = f"The member mask of a plane op leaves out {who(access)}, which executes it. Add its lane."
+            raise FaultError(Finding("divergent-barrier", message, (access,)))
+        return None if group.is_everyone else mask & threads.alive_in_warp[group.warp] & ~group.present == 0
+
+    return Gate(admits, line, pairs_up=members if pairs_up else None)
+
+
+def _members(ins: Decoder, operands: int) -> Reader:
+    ins.choice("sync")
+    return ins.source(ins.expect(operands)[-1], "b32")
+
+
+def _by_lane(group: Group, values: Array) -> Array:
+    """A row for each warp, with zero for the threads that are absent."""
+    threads = group.batch.threads
+    table = np.zeros((threads.warps, WARP), values.dtype)
+    table[group.warp, threads.pick(threads.lane, group.lanes)] = values
+    return table
+
+
+def _taking_part(group: Group, members: Reader) -> Array:
+    """For each lane, a row that says which of its warp's threads count."""
+    bits: Array = (members(group) & group.present)[:, None] >> np.arange(WARP, dtype=np.uint32) & 1
+    return bits.astype(bool)
+
+
+def _active_mask(ins: Decoder) -> Step:
+    write = ins.target(ins.expect(1)[0], ins.choice("b32"))
+    return lambda group: write(group, group.present)
+
+
+def _shuffle(ins: Decoder) -> Decoded:
+    members, mode, type_name = _members(ins, 5), ins.choice("up", "down", "bfly", "idx"), ins.choice("b32")
+    value, operand, limits = (ins.source(source, type_name) for source in ins.operands[1:4])
+    write, write_in_range = ins.target_pair(ins.operands[0], type_name)
+
+    def step(group: Group) -> None:
+        threads = group.batch.threads
+        lane, delta, packed = threads.pick(threads.lane, group.lanes), operand(group) & 31, limits(group)
+        segment = packed >> 8 & 31
+        bound = lane & segment | packed & 31 & ~segment
+        if mode == "idx":
+            source = lane & segment | delta & ~segment
+        else:
+            source = lane - delta if mode == "up" else lane + delta if mode == "down" else lane ^ delta
+        in_range = source >= bound if mode == "up" else source <= bound
+        write(group, _by_lane(group, value(group))[group.warp, np.where(in_range, source, lane)])
+        if write_in_range:
+            write_in_range(group, in_range)
+
+    return gather(members, ins.line), step
+
+
+def _vote(ins: Decoder) -> Decoded:
+    members, mode = _members(ins, 3), ins.choice("all", "any", "uni", "ballot")
+    vote, write = ins.source(ins.operands[1], "pred"), ins.target(ins.operands[0], ins.choice("pred", "b32"))
+
+    def step(group: Group) -> None:
+        voters = members(group) & group.present
+        ballot = group.batch.threads.warp_masks(group.lanes[spread(vote(group), len(group.lanes))])[group.warp] & voters
+        some, every = ballot != 0, ballot == voters
+        write(group, {"ballot": ballot, "any": some, "all": every, "uni": every | ~some}[mode])
+
+    return gather(members, ins.line), step
+
+
+def _match(ins: Decoder) -> Decoded:
+    members, needs_all = _members(ins, 3), ins.choice("any", "all") == "all"
+    value = ins.source(ins.operands[1], ins.choice("b32", "b64"))
+    write, write_all_match = ins.target_pair(ins.operands[0], "b32")
+
+    def step(group: Group) -> None:
+        own = value(group)
+        equal = (_by_lane(group, own)[group.warp] == own[:, None]) & _taking_part(group, members)
+        peers = np.packbits(equal, axis=1, bitorder="little").view(np.uint32)[:, 0]
+        all_match = peers == members(group) & group.present
+        write(group, peers * all_match if needs_all else peers)
+        if write_all_match:
+            write_all_match(group, all_match)
+
+    return gather(members, ins.line), step
+
+
+def _reduce(ins: Decoder) -> Decoded:
+    members, name, type_name = _members(ins, 3), ins.choice(*_REDUCTIONS), ins.choice("u32", "s32", "b32")
+    value, write = ins.source(ins.operands[1], type_name), ins.target(ins.operands[0], type_name)
+
+    def step(group: Group) -> None:
+        own = value(group)
+        neutral = np.zeros(1, own.dtype) if name in ("add", "xor") else own
+        rows = np.where(_taking_part(group, members), _by_lane(group, own)[group.warp], neutral[:, None])
+        write(group, _REDUCTIONS[name].reduce(rows, axis=1, dtype=own.dtype))
+
+    return gather(members, ins.line), step
+
+
+def _elect(ins: Decoder) -> Decoded:
+    members = _members(ins, 2)
+    write_leader, write_is_leader = ins.target_pair(ins.operands[0], "b32")
+
+    def step(group: Group) -> None:
+        candidates = members(group) & group.present
+        leader = np.bitwise_count(~candidates & candidates - 1).astype(np.uint32)
+        write_leader(group, leader)
+        if write_is_leader:
+            write_is_leader(group, leader == group.batch.threads.lane[group.lanes])
+
+    return gather(members, ins.line), step
+
+
+DECODERS = MappingProxyType(
+    {"activemask": _active_mask, "shfl": _shuffle, "vote": _vote, "match": _match, "redux": _reduce, "elect": _elect}
+)

@@ -1,0 +1,80 @@
+"""Puts a launch's buffers and parameters, and the module's own variables, into memory."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from app.runtime.allocations import Allocation
+from app.runtime.packing import PackedLaunch
+from app.simulator.checks.shadow import MemoryRegion, Shadow
+from app.simulator.instructions.decoding import literal_bits
+from app.simulator.machine.budget import Meter
+from app.simulator.machine.layout import FIRST_BUFFER, METADATA, PARAMETERS, VariableLayout, region_base
+from app.simulator.machine.memory import allocate
+from app.simulator.machine.tma import describe_tensor_map
+from app.simulator.ptx.parser import type_bytes
+from ir.cuda.manifest import Manifest, Parameter
+
+
+def grid_regions(layout: VariableLayout, launch: PackedLaunch, meter: Meter) -> dict[int, MemoryRegion]:
+    regions = {}
+
+    def add(number: int, name: str, contents: bytes, item_bytes: int, is_constant: bool) -> None:
+        data = allocate(len(contents), meter)
+        data[: len(contents)] = np.frombuffer(contents, np.uint8)
+        address = 0 if number == PARAMETERS else region_base(number)
+        regions[number] = region = MemoryRegion(name, address, len(contents), data, item_bytes, is_constant=is_constant)
+        region.shadow = None if is_constant else Shadow(len(data), meter)
+
+    manifest = layout.manifest
+    add(PARAMETERS, "the parameters", _parameter_block(layout, launch), 1, True)
+    add(METADATA, "the shapes and strides", launch.metadata, 4 if manifest.address_type == "u32" else 8, True)
+    for allocation in launch.allocations:
+        regions.update(_buffer_regions(manifest, launch, allocation, meter))
+    for number, variable in enumerate(layout.constants, FIRST_BUFFER + len(launch.buffers)):
+        size = type_bytes(variable.type)
+        meter.allocate(variable.size)
+        words = (literal_bits(text, variable.type).to_bytes(size, "little") for text in variable.initialiser)
+        add(number, variable.name, b"".join(words).ljust(variable.size, b"\0"), size, variable.space == "const")
+    return regions
+
+
+def _buffer_regions(
+    manifest: Manifest, launch: PackedLaunch, allocation: Allocation, meter: Meter
+) -> Iterator[tuple[int, MemoryRegion]]:
+    """Each binding has its own bounds, but the bytes and their shadow are the allocation's."""
+    data = allocate(allocation.size, meter)
+    shadow = Shadow(len(data), meter)
+    is_written = any(manifest.bindings[position].written for position in allocation.offsets)
+    for position, offset in allocation.offsets.items():
+        binding, contents = manifest.bindings[position], launch.buffers[position]
+        data[offset : offset + len(contents)] = np.frombuffer(contents, np.uint8)
+        tensor_map = launch.tensor_maps.get(position)
+        item_bytes = max(tensor_map.element_bits // 8, 1) if tensor_map else binding.item_bytes
+        region = MemoryRegion(
+            binding.name, _address(position, allocation), len(contents), data, item_bytes, offset=offset
+        )
+        region.shadow, region.is_written = shadow, is_written
+        yield FIRST_BUFFER + position, region
+
+
+def _address(binding: int, allocation: Allocation) -> int:
+    return region_base(FIRST_BUFFER + binding) + allocation.offsets[binding]
+
+
+def _parameter_block(layout: VariableLayout, launch: PackedLaunch) -> bytes:
+    block = bytearray(layout.parameter_bytes)
+    addresses = {binding: _address(binding, each) for each in launch.allocations for binding in each.offsets}
+    for declared, parameter in zip(layout.parameters, layout.manifest.parameters, strict=True):
+        offset, value = layout.place(declared)[1], _argument(parameter, launch, addresses)[: declared.size]
+        block[offset : offset + len(value)] = value
+    return bytes(block)
+
+
+def _argument(parameter: Parameter, launch: PackedLaunch, addresses: dict[int, int]) -> bytes:
+    if parameter.kind == "info":
+        return launch.info
+    if parameter.kind == "tensor_map":
+        return describe_tensor_map(parameter.binding or 0)
+    address = region_base(METADATA) if parameter.kind == "metadata" else addresses[parameter.binding or 0]
+    return address.to_bytes(8, "little")

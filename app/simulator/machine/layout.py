@@ -1,0 +1,95 @@
+"""Where everything lives in the simulated address space.
+
+The top 24 bits of an address name a region, and each region starts in the middle of its range. So even an address far
+out of bounds, on either side, still says which buffer it was made from. Shared arrays do the same within 32 bits.
+"""
+
+from dataclasses import dataclass
+
+from app.simulator.ptx.syntax import Function, Module, Statement, UnsupportedError, Variable
+from ir.cuda.manifest import Manifest
+from ir.diagnostics import quote
+
+REGION_SHIFT = 40
+PARAMETERS, LOCAL, SHARED, METADATA, FIRST_BUFFER = range(1, 6)
+_WINDOW_STAGGER = 0x41C00
+"""Keeps a round wild index from landing inside the next array. A multiple of 1,024, which is what swizzles can see."""
+
+
+def region_base(region: int) -> int:
+    return (2 * region + 1) << (REGION_SHIFT - 1)
+
+
+def round_up(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment
+
+
+@dataclass(frozen=True, slots=True)
+class SharedWindow:
+    name: str
+    address: int
+    """Of the array's first byte."""
+    offset: int
+    """Of that byte in the cube's shared memory."""
+    size: int
+    item_bytes: int
+
+
+class VariableLayout:
+    """The addresses of one kernel's variables."""
+
+    def __init__(self, module: Module, entry: Function, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.parameters = entry.parameters
+        self.parameter_bytes = 0
+        self.local_bytes = 0
+        self.shared_bytes = manifest.shared_bytes
+        self.windows: list[SharedWindow] = []
+        self.constants: list[Variable] = []
+        """The module's own global and constant variables. Their regions follow the buffers'."""
+        self._places: dict[Variable, tuple[str, int]] = {}
+        self.window_shift = 32 - (_count_shared(module) + 1).bit_length()
+        for parameter in entry.parameters:
+            offset = round_up(self.parameter_bytes, parameter.alignment)
+            self._places[parameter], self.parameter_bytes = ("param", offset), offset + parameter.size
+
+    def place(self, variable: Variable) -> tuple[str, int]:
+        """The variable's state space and its address there. A call's parameters live in local memory."""
+        if variable not in self._places:
+            self._places[variable] = self._allocate(variable)
+        return self._places[variable]
+
+    def _allocate(self, variable: Variable) -> tuple[str, int]:
+        if variable.space == "shared":
+            return "shared", self._open_window(variable)
+        if variable.space in ("local", "param"):
+            offset = round_up(self.local_bytes, variable.alignment)
+            self.local_bytes = offset + variable.size
+            return "local", offset
+        if variable.is_extern:
+            raise UnsupportedError(f"the external variable {quote(variable.name)}")
+        self.constants.append(variable)
+        return "global", region_base(FIRST_BUFFER + len(self.manifest.bindings) + len(self.constants) - 1)
+
+    def _open_window(self, variable: Variable) -> int:
+        number, width = len(self.windows) + 1, 1 << self.window_shift
+        start = number * width + width // 4 + number * _WINDOW_STAGGER % (width // 4)
+        if not variable.is_extern:
+            offset = round_up(self.shared_bytes, variable.alignment)
+            self.shared_bytes = offset + variable.size
+            self.windows.append(SharedWindow(variable.name, start + offset, offset, variable.size, 1))
+            return start + offset
+        array = next((array for array in self.manifest.shared_arrays if array.symbol == variable.name), None)
+        if array is None:
+            self.windows.append(SharedWindow(variable.name, start, 0, self.manifest.shared_bytes, 1))
+        else:
+            window = SharedWindow(array.name, start + array.offset, array.offset, array.bytes, array.item_bytes)
+            self.windows.append(window)
+        return start
+
+
+def _count_shared(module: Module) -> int:
+    bodies = (function.body for function in module.functions.values())
+    innermost = {item.scope for body in bodies for item in body if isinstance(item, Statement)}
+    scopes = {scope for inner in innermost for scope in inner.chain()}
+    return sum(variable.space == "shared" for scope in scopes for variable in scope.variables.values())

@@ -1,0 +1,1 @@
+"""Arithmetic to the bit, on whole arrays. Nothing here knows of threads or memory."""

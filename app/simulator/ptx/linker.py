@@ -1,0 +1,125 @@
+"""Inlines every call, and cuts the entry function into basic blocks."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from app.simulator.ptx.syntax import Function, Label, Module, Scope, Statement, UnsupportedError, Variable
+from ir.diagnostics import quote
+
+MAX_STATEMENTS = 2_000_000
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Frame:
+    """One inlined copy of a function."""
+
+    function: Function
+    arguments: Mapping[Variable, Variable]
+    """The caller's variable behind each parameter and result."""
+    call_line: int
+    """The kernel's own line, which stands for all of the callee; 0 in the entry function."""
+
+    def variable(self, scope: Scope, name: str) -> Variable | None:
+        variable = scope.variable(name)
+        return variable and self.arguments.get(variable, variable)
+
+
+@dataclass(slots=True, eq=False)
+class BasicBlock:
+    statements: list[tuple[Statement, Frame]] = field(default_factory=list)
+    selector: tuple[Statement, Frame] | None = None
+    """The statement that chooses a successor: by its guard (false, then true), or else by its first operand."""
+    successors: list["BasicBlock"] = field(default_factory=list)
+    """Empty for the one block in which threads exit."""
+    instructions: int = 0
+    """With its branch, and each guarded one counted where its guard is tested."""
+
+
+def link(module: Module, entry: Function) -> BasicBlock:
+    """The entry's first block. Only branches are left with a guard."""
+    return _Linker(module).link(entry)
+
+
+class _Linker:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.block = BasicBlock()
+        self.exit = BasicBlock()
+        self.labelled: dict[tuple[Frame, Scope, str], BasicBlock] = {}
+        self.calls: list[tuple[Frame, Iterator[Statement | Label], BasicBlock]] = []
+        """Each open call, what is left of its body, and where it returns to."""
+
+    def link(self, entry: Function) -> BasicBlock:
+        first = self.block
+        self.calls.append((Frame(entry, {}, 0), iter(entry.body), self.exit))
+        for _ in range(MAX_STATEMENTS):
+            if not self.calls:
+                return first
+            frame, body, after = self.calls[-1]
+            item = next(body, None)
+            if item is None:
+                self._fall_into(self.calls.pop()[2])
+            elif isinstance(item, Label):
+                self._fall_into(self._target(item.name, item.scope, frame))
+            else:
+                self._add(item, frame, after)
+        raise UnsupportedError(f"more than {MAX_STATEMENTS:,} instructions")
+
+    def _fall_into(self, block: BasicBlock) -> None:
+        self.block.successors = [block]
+        self.block = block
+
+    def _target(self, name: object, scope: Scope, frame: Frame) -> BasicBlock:
+        for owner in scope.chain():
+            if isinstance(name, str) and name in owner.labels:
+                return self.labelled.setdefault((frame, owner, name), BasicBlock())
+        raise UnsupportedError(f"a branch to {quote(name)}")
+
+    def _add(self, statement: Statement, frame: Frame, after_return: BasicBlock) -> None:
+        opcode = statement.mnemonic.removesuffix(".uni")
+        self.block.instructions += 1
+        if opcode in ("bra", "ret", "exit"):
+            target = self.exit if opcode == "exit" else after_return
+            if opcode == "bra":
+                target = self._target(statement.operands[0], statement.scope, frame)
+            following = BasicBlock()
+            self.block.selector = (statement, frame) if statement.guard else None
+            self.block.successors = [following, target] if statement.guard else [target]
+            self.block = following
+            return
+        skip = None
+        if statement.guard:
+            skip, guarded = BasicBlock(), BasicBlock()
+            self.block.selector, self.block.successors = (statement, frame), [skip, guarded]
+            self.block, statement = guarded, statement._replace(guard=None)
+        if opcode == "call" and self._inline(statement, frame, skip or BasicBlock()):
+            return
+        if opcode == "brx.idx":
+            self._switch(statement, frame)
+        else:
+            self.block.statements.append((statement, frame))
+        if skip:
+            self._fall_into(skip)
+
+    def _switch(self, statement: Statement, frame: Frame) -> None:
+        name = str(statement.operands[1])
+        table = next(scope.branch_tables[name] for scope in statement.scope.chain() if name in scope.branch_tables)
+        self.block.selector = (statement, frame)
+        self.block.successors = [self._target(label, statement.scope, frame) for label in table]
+        self.block = BasicBlock()
+
+    def _inline(self, call: Statement, frame: Frame, after: BasicBlock) -> bool:
+        """False for a function with no body, such as `vprintf`, which is an instruction to the simulator."""
+        name = next(operand for operand in call.operands if isinstance(operand, str))
+        if not (callee := self.module.functions.get(name)):
+            return False
+        if any(open_frame.function is callee for open_frame, _, _ in self.calls):
+            raise UnsupportedError(f"the recursive function {quote(name)}")
+        names = [name for operand in call.operands if isinstance(operand, list) for name in operand]
+        formals = callee.results + callee.parameters
+        actuals = [variable for name in names if (variable := frame.variable(call.scope, name))]
+        if len(actuals) != len(formals):
+            raise UnsupportedError(f"a call of {quote(name)} that does not pass `.param` variables")
+        inlined = Frame(callee, dict(zip(formals, actuals, strict=True)), frame.call_line or call.line)
+        self.calls.append((inlined, iter(callee.body), after))
+        return True
