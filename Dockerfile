@@ -5,6 +5,7 @@ WORKDIR /src
 COPY pyproject.toml README.md LICENSE ./
 COPY ir ir
 COPY app app
+COPY cubekiln cubekiln
 COPY examples examples
 RUN python -m venv /opt/cubekiln && /opt/cubekiln/bin/pip install --no-cache-dir ".${EXTRAS}"
 

@@ -1,8 +1,10 @@
 """Fixtures that start real processes. Each is killed when its test ends."""
 
 import gc
+import json
 import os
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -74,3 +76,31 @@ def clients():
     pool = ThreadPoolExecutor(4)
     yield pool
     pool.shutdown(wait=False)
+
+
+@pytest.fixture
+def cubekiln(tmp_path):
+    """Runs the command in the test's folder."""
+
+    def run(*words, stderr=subprocess.PIPE, **env):
+        env = daemons.environment(CUBEKILN_CACHE_DIR=str(tmp_path / ".cache"), **env)
+        command = [daemons.CUBEKILN, *map(str, words)]
+        return subprocess.run(
+            command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True, timeout=120
+        )
+
+    return run
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(name, document):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(document if isinstance(document, bytes) else json.dumps(document).encode())
+
+    return write
+
+
+@pytest.fixture(params=["in-process", "server"])
+def where(request):
+    return ("--server", request.getfixturevalue("server").url) if request.param == "server" else ()

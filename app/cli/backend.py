@@ -1,13 +1,15 @@
 """What the commands need from the service, whether it is in this process or behind a URL."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import asdict, dataclass
+from typing import NamedTuple, Protocol
 
 import click
 import msgspec
 
+from app.cli.figures import Figures, of_resources
 from app.cli.inputs import KernelFile
+from app.cli.texts import messages
 from app.models.requests import CompileOptions
 from app.store.records import CacheResult, Output
 from app.toolchain.resources import Resources
@@ -19,6 +21,13 @@ class ServiceError(click.ClickException):
     """The service could not be reached, refused the token, or failed."""
 
     exit_code = 3
+
+
+class Failure(NamedTuple):
+    """The first reason why a result fails."""
+
+    code: str
+    message: str
 
 
 @dataclass(slots=True)
@@ -36,7 +45,26 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        return all(diagnostic.severity != "error" for diagnostic in self.diagnostics)
+        return self.failure is None
+
+    @property
+    def failure(self) -> Failure | None:
+        errors = (Failure(each.code, each.message) for each in self.diagnostics if each.severity == "error")
+        return next(errors, None)
+
+    @property
+    def figures(self) -> Figures:
+        return of_resources(self.resources) if self.resources else {}
+
+    @property
+    def state(self) -> str:
+        return "ok" if self.ok else "failed"
+
+    def messages(self) -> list[str]:
+        return messages(self.file.path, self.diagnostics, self.truncated)
+
+    def as_json(self) -> dict[str, object]:
+        return asdict(self) | {"file": str(self.file.path), "status": "ok" if self.ok else "error"}
 
 
 @dataclass(frozen=True, slots=True)

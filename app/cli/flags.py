@@ -18,7 +18,18 @@ TARGET = click.Choice(list(TARGETS))
 INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 OUTPUT_FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
-LOCAL_SETTINGS = ("workers", "cache_dir", "compile_seconds", "run_seconds", "run_steps", "job_memory_mb")
+COUNT = click.IntRange(0)
+KERNEL_PATH = click.Path(exists=True, path_type=Path)
+LOCAL_SETTINGS = (
+    "workers",
+    "cache_dir",
+    "compile_seconds",
+    "run_seconds",
+    "run_steps",
+    "run_buffers_mb",
+    "job_memory_mb",
+    "gpu",
+)
 
 
 def flags_of(model: type[BaseModel], *names: str) -> Callable[[F], F]:
@@ -55,7 +66,7 @@ def from_flags(model: type[M], flags: dict[str, Any]) -> M:
 
 def backend_flags(command: F) -> F:
     """Where the work is done, and with which compile options."""
-    decorators: list[Callable[[F], F]] = [
+    return together(
         flags_of(CompileOptions),
         click.option("--server", metavar="URL", envvar="CUBEKILN_SERVER", show_envvar=True, help="Use this server."),
         click.option("--token", envvar="CUBEKILN_TOKEN", show_envvar=True, help="The server's bearer token."),
@@ -67,7 +78,21 @@ def backend_flags(command: F) -> F:
             help="How long to go on trying a server that is busy or has gone away.",
         ),
         flags_of(Settings, *LOCAL_SETTINGS),
-    ]
-    for decorate in reversed(decorators):
-        command = decorate(command)
-    return command
+    )(command)
+
+
+def together(*flags: Callable[[F], F]) -> Callable[[F], F]:
+    """One decorator for several flags, which `--help` lists in this order."""
+
+    def decorate(command: F) -> F:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return decorate
+
+
+def compile_options(flags: dict[str, Any]) -> dict[str, Any]:
+    """For a run. The simulator needs NVRTC's line info, so with it a manifest and the run share one compile."""
+    options = from_flags(CompileOptions, flags).model_dump(exclude_defaults=True)
+    return options | {"line_info": True} if options.get("backend") == "nvrtc" else options

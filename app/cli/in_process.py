@@ -6,9 +6,10 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from itertools import product
 
-from app.cli.backend import Order, Result
+from app.cli.backend import Order, Result, ServiceError
 from app.cli.inputs import KernelFile, inside
 from app.problems import ProblemError
+from app.runtime.gpu import GpuError
 from app.service.archive import files_of
 from app.service.node import open_node
 from app.service.server import Server
@@ -64,9 +65,12 @@ class InProcess:
 @asynccontextmanager
 async def start(settings: ServeSettings, wants_gpu: bool) -> AsyncIterator[InProcess]:
     configure_logging("warning")
-    changes = {"max_queue": settings.workers + 1, "max_queue_mb": 1 << 30, "gpu": "auto" if wants_gpu else "off"}
-    unbounded = settings.model_copy(update=changes)
-    async with open_node(unbounded, Metrics(), is_a_daemon=False) as node:
-        server = Server.on(node, unbounded)
-        async with aclosing(server.dispatcher):
-            yield InProcess(server)
+    gpu = settings.gpu if wants_gpu else "off"
+    unbounded = settings.model_copy(update={"max_queue": settings.workers + 1, "max_queue_mb": 1 << 30, "gpu": gpu})
+    try:
+        async with open_node(unbounded, Metrics(), is_a_daemon=False) as node:
+            server = Server.on(node, unbounded)
+            async with aclosing(server.dispatcher):
+                yield InProcess(server)
+    except GpuError as fault:
+        raise ServiceError(f"--gpu is required, and there is none: {fault}") from None

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from app.models import documents
-from app.problems import refuse
+from app.problems import ProblemError, invalid, refuse, under
 from ir.diagnostics import Diagnostic
 
 
@@ -23,6 +23,17 @@ class KernelFile:
         data = read_bytes(self.path)
         documents.parse(data)
         return msgspec.Raw(documents.decode(data).encode())
+
+
+def read_launch(path: Path) -> dict[str, object]:
+    """Raises `ProblemError`, with pointers as a request's."""
+    try:
+        launch = documents.parse(read_bytes(path))
+    except ProblemError as refusal:
+        raise invalid(under("/launch", refusal.problem.diagnostics)) from None
+    if not isinstance(launch, dict):
+        raise refuse(422, "invalid-value", "Write a JSON object, with `cube_count` and `buffers`.", "/launch")
+    return launch
 
 
 def read_bytes(path: Path) -> bytes:

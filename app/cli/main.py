@@ -9,6 +9,7 @@ import click
 
 _COMMANDS = MappingProxyType(
     {
+        "check": "app.cli.check:check_command",
         "compile": "app.cli.compile:compile_command",
         "convert": "app.cli.convert:convert_command",
         "prepare-gpu-cases": "app.cli.gpu_cases:prepare_gpu_cases_command",

@@ -13,12 +13,15 @@ from uuid import uuid4
 
 import click
 import httpx
+import msgspec
 from pydantic import ValidationError
 
+import cubekiln
 from app.cli.backend import Order, Result, ServiceError
 from app.cli.inputs import KernelFile, inside
 from app.models.answers import BatchPage, BatchReceipt, Capabilities, CompileAnswer, ProblemAnswer
 from app.problems import Problem, ProblemError, refuse
+from cubekiln._http import Patience, client_settings
 from ir.cuda.manifest import Manifest
 
 POLL_SECONDS = 0.25
@@ -26,8 +29,6 @@ PAGE_ITEMS = 500
 MAX_BATCH_BYTES = 16 << 20
 """Smaller than a server's limit, so that compiling starts soon and a retry is cheap."""
 _WRAPPING = b'{"items":[%b]}'
-_USERS_FAULT = (400, 413, 422)
-_TRANSIENT = (429, 502, 503, 504)
 
 Entries = list[tuple[KernelFile, bytes]]
 
@@ -35,8 +36,7 @@ Entries = list[tuple[KernelFile, bytes]]
 @dataclass
 class Remote:
     client: httpx.AsyncClient
-    retry_seconds: float
-    _has_answered: bool = False
+    patience: Patience
 
     async def compile_all(self, files: Sequence[KernelFile], order: Order) -> None:
         limits = Capabilities.model_validate_json(await self._ask("GET", "v1/capabilities")).limits
@@ -90,23 +90,26 @@ class Remote:
         return results
 
     async def _ask(self, method: str, path: str, into: IO[bytes] | None = None, **request: Any) -> bytes:
-        """A server that is busy, or that has answered before and may be restarting, is tried again."""
-        give_up_at = time.monotonic() + self.retry_seconds
+        started = time.monotonic()
         while True:
             try:
                 answer = await self._send(method, path, into, request)
             except httpx.HTTPError as fault:
-                trouble, pause = f"{self.client.base_url} cannot be reached: {fault or type(fault).__name__}", 1.0
-                if not self._has_answered:
-                    raise ServiceError(trouble) from None
-            else:
-                self._has_answered = True
-                if answer.is_success:
-                    return b"" if into else answer.content
-                trouble, pause = _transient_trouble(answer)
-            if time.monotonic() + pause > give_up_at:
-                raise ServiceError(trouble)
-            await asyncio.sleep(pause)
+                await self._pause_after(fault, started)
+                continue
+            if self.patience.accepts(answer):
+                return b"" if into else answer.content
+            await self._pause_after(answer, started)
+
+    async def _pause_after(self, failure: httpx.Response | httpx.HTTPError, started: float) -> None:
+        try:
+            await asyncio.sleep(self.patience.pause_after(failure, started))
+        except cubekiln.ServiceError as trouble:
+            raise ServiceError(str(trouble)) from None
+        except cubekiln.KernelError:
+            assert isinstance(failure, httpx.Response)
+            stated = ProblemAnswer.model_validate_json(failure.content)
+            raise ProblemError(Problem(stated.status, stated.diagnostics, stated.truncated)) from None
 
     async def _send(self, method: str, path: str, into: IO[bytes] | None, request: dict[str, Any]) -> httpx.Response:
         async with self.client.stream(method, path, **request) as answer:
@@ -122,34 +125,15 @@ class Remote:
 
 @asynccontextmanager
 async def connect(url: str, token: str | None, retry_seconds: float) -> AsyncIterator[Remote]:
-    if not url.startswith(("http://", "https://")):
-        raise click.UsageError("--server must start with http:// or https://.")
-    headers = {"Content-Type": "application/json"}
-    if tokens := (token or "").split():  # The variable may be the server's own, which can hold several.
-        headers["Authorization"] = f"Bearer {tokens[0]}"
     try:
-        async with httpx.AsyncClient(base_url=url, headers=headers, timeout=httpx.Timeout(600, connect=10)) as client:
-            yield Remote(client, retry_seconds)
-    except (httpx.InvalidURL, UnicodeEncodeError) as fault:
-        raise click.UsageError(f"--server or --token is not valid: {fault}") from None
-    except (ValidationError, zipfile.BadZipFile) as fault:
+        settings = client_settings(url, token)
+    except ValueError as fault:
+        raise click.UsageError(str(fault)) from None
+    try:
+        async with httpx.AsyncClient(**settings) as client:
+            yield Remote(client, Patience(url, retry_seconds))
+    except (ValidationError, msgspec.DecodeError, zipfile.BadZipFile) as fault:
         raise ServiceError(f"{url} does not answer as a cubekiln server does.") from fault
-
-
-def _transient_trouble(answer: httpx.Response) -> tuple[str, float]:
-    """What is wrong and how long to wait. Raises if waiting would not help."""
-    trouble = f"The server answered {answer.status_code} {answer.reason_phrase}."
-    with suppress(ValidationError):  # A proxy's answer has no diagnostics.
-        stated = ProblemAnswer.model_validate_json(answer.content)
-        if answer.status_code in _USERS_FAULT:
-            raise ProblemError(Problem(answer.status_code, stated.diagnostics, stated.truncated))
-        trouble += f" {stated.detail}"
-        if stated.diagnostics[0].code == "no-gpu":
-            raise ServiceError(trouble)
-    if answer.status_code not in _TRANSIENT:
-        raise ServiceError(trouble + (" Give it with --token or CUBEKILN_TOKEN." if answer.status_code == 401 else ""))
-    retry_after = answer.headers.get("Retry-After", "")
-    return trouble, max(float(retry_after), POLL_SECONDS) if retry_after.isdecimal() else 1.0
 
 
 def _batches(files: Sequence[KernelFile], order: Order, body_bytes: int, max_items: int) -> Iterator[Entries]:

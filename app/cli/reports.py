@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,27 +14,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from app.cli.backend import Result
-from app.toolchain.resources import Resources
-from ir.diagnostics import Diagnostic
+from app.cli.figures import OF_A_COMPILE, Figure
+from app.cli.texts import messages as messages
+from cubekiln._text import printable as printable
 
-
-def printable(text: object) -> str:
-    """With no character that a terminal would obey or that XML forbids."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
-
-
-def place(pointer: str | None, line: int | None) -> str:
-    return f"line {line}" if line else pointer or "/"
-
-
-def describe(path: Path, diagnostic: Diagnostic) -> str:
-    severity = "warning: " if diagnostic.severity == "warning" else ""
-    lines = [f"{path}: {place(diagnostic.pointer, diagnostic.line)}: {severity}{diagnostic.message}"]
-    return "\n".join(map(printable, [*lines, f"    {diagnostic.op}"] if diagnostic.op else lines))
-
-
-def messages(path: Path, diagnostics: Sequence[Diagnostic], truncated: bool = False) -> list[str]:
-    return [describe(path, d) for d in diagnostics] + ([f"{printable(path)}: and more"] if truncated else [])
+JSON_VERSION = 1
 
 
 def complain(lines: Sequence[str]) -> None:
@@ -44,46 +27,49 @@ def complain(lines: Sequence[str]) -> None:
 
 
 @contextmanager
-def progress(total: int) -> Iterator[Callable[[Result], None]]:
+def progress(total: int, doing: str = "Compiling") -> Iterator[Callable[[Result], None]]:
     """A bar on a terminal, else a line for each result."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task("Compiling", total=total)
+        task = bar.add_task(doing, total=total)
 
         def advance(result: Result) -> None:
             bar.advance(task)
             if bar.disable:
-                state = "ok" if result.ok else "failed"
-                click.echo(
-                    f"[{bar.tasks[0].completed}/{total}] {printable(result.file.path)} {result.target} {state}",
-                    err=True,
-                )
+                count = f"[{bar.tasks[0].completed}/{total}]"
+                click.echo(f"{count} {printable(result.file.path)} {result.target} {result.state}", err=True)
 
         yield advance
 
 
-def print_table(results: Sequence[Result]) -> None:
-    figures = [Column(name, justify="right") for name in ("registers", "stack", "spills", "shared", "occupancy")]
-    table = Table(Column("file", overflow="fold"), "target", *figures, "result", box=None, pad_edge=False)
+def print_table(results: Sequence[Result], figures: Sequence[Figure] = OF_A_COMPILE) -> None:
+    columns = [Column(figure.heading, justify="right") for figure in figures]
+    table = Table(Column("file", overflow="fold"), "target", *columns, "result", box=None, pad_edge=False)
     for result in results:
-        row = _figures(result.resources) if result.resources else "-" * len(figures)
-        verdict = Text("ok", "green") if result.ok else Text("failed", "red")
-        table.add_row(Text(printable(result.file.path)), result.target, *row, verdict)
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+        row = [figure.show(result.figures.get(figure)) for figure in figures]
+        state = Text(result.state, "green" if result.ok else "red")
+        table.add_row(Text(printable(result.file.path)), result.target, *row, state)
+    print_rich(table)
+    click.echo(tally(results))
+
+
+def print_rich(table: Table) -> None:
+    """Only a terminal folds its lines."""
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as captured:
+        console.print(table)
+    for line in captured.get().splitlines():
+        click.echo(line.rstrip())
+
+
+def tally(results: Sequence[Result]) -> str:
     failed = sum(not result.ok for result in results)
-    click.echo(f"{len(results) - failed} ok, {failed} failed")
-
-
-def _figures(used: Resources) -> list[str]:
-    counts = (used.registers, used.stack_bytes, used.spill_bytes, used.shared_bytes)
-    return [*map(str, counts), f"{used.occupancy.fraction:.0%}" if used.occupancy else "-"]
+    return f"{len(results) - failed} ok, {failed} failed"
 
 
 def as_json(results: Sequence[Result]) -> str:
-    rows = [
-        asdict(result) | {"file": str(result.file.path), "status": "ok" if result.ok else "error"} for result in results
-    ]
-    return json.dumps({"version": 1, "ok": all(result.ok for result in results), "results": rows}, indent=1)
+    rows = [result.as_json() for result in results]
+    return json.dumps({"version": JSON_VERSION, "ok": all(result.ok for result in results), "results": rows}, indent=1)
 
 
 def as_junit(results: Sequence[Result]) -> bytes:
@@ -93,9 +79,9 @@ def as_junit(results: Sequence[Result]) -> bytes:
     for result in results:
         path = printable(result.file.path)
         case = ElementTree.SubElement(suite, "testcase", classname=path, name=f"{path} [{result.target}]", file=path)
-        text = "\n".join(messages(result.file.path, result.diagnostics, result.truncated))
-        if errors := [d for d in result.diagnostics if d.severity == "error"]:
-            summary = {"type": printable(errors[0].code), "message": printable(errors[0].message)}
+        text = "\n".join(result.messages())
+        if result.failure:
+            summary = {"type": printable(result.failure.code), "message": printable(result.failure.message)}
             ElementTree.SubElement(case, "failure", summary).text = text
         elif text:
             ElementTree.SubElement(case, "system-err").text = text

@@ -2,63 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict
 from types import MappingProxyType
 
-from app.runtime.launch import Im2col, Interleave, OobFill, Prefetch, Swizzle, TensorMap
+from app.runtime.launch import Im2col, Swizzle, TensorMap
 from app.runtime.values import value_bits
+from cubekiln._gpu import layouts
+from cubekiln._gpu.layouts import DATA_TYPES as DATA_TYPES
+from cubekiln._gpu.layouts import TensorMapLayout as TensorMapLayout
 from ir.cuda.targets import Target
 from ir.diagnostics import Invalid, quote, suggest
 
-DATA_TYPES = MappingProxyType(
-    {
-        **dict.fromkeys(["u8", "i8", "e4m3", "e5m2", "ue8m0", "e2m1", "e2m3", "e3m2"], "UINT8"),
-        **dict.fromkeys(["u16", "i16"], "UINT16"),
-        **dict.fromkeys(["f32", "flex32"], "FLOAT32"),
-        "u32": "UINT32",
-        "i32": "INT32",
-        "u64": "UINT64",
-        "i64": "INT64",
-        "f16": "FLOAT16",
-        "bf16": "BFLOAT16",
-        "tf32": "TFLOAT32",
-        "f64": "FLOAT64",
-        "e2m1x2": "16U4_ALIGN8B",
-    }
-)
 _CORNER_BITS = MappingProxyType({3: 16, 4: 8, 5: 5})
 _BLACKWELL_SM = 100
 _BLACKWELL_SWIZZLES = ("b128_atom_32b", "b128_atom_32b_flip_8b", "b128_atom_64b")
-
-
-@dataclass(frozen=True, slots=True)
-class TensorMapLayout:
-    """A valid map in the driver's terms: lists are innermost first."""
-
-    data_type: str
-    """The end of a `CU_TENSOR_MAP_DATA_TYPE_` name."""
-    element_bits: int
-    shape: tuple[int, ...]
-    byte_strides: tuple[int, ...]
-    """Of every dimension but the innermost."""
-    elem_strides: tuple[int, ...]
-    interleave: Interleave
-    swizzle: Swizzle
-    prefetch: Prefetch
-    oob_fill: OobFill
-    box: tuple[int, ...] | None
-    """None for an im2col map, which has the four fields below instead."""
-    lower_corner: tuple[int, ...] = ()
-    upper_corner: tuple[int, ...] = ()
-    channels_per_pixel: int = 0
-    pixels_per_column: int = 0
-
-    @property
-    def span_bytes(self) -> int:
-        """From the tensor's first byte to its last."""
-        row, *outer = self.shape
-        last_row = sum((size - 1) * stride for size, stride in zip(outer, self.byte_strides, strict=True))
-        return last_row + row * self.element_bits // 8
 
 
 def contiguous_strides(shape: Sequence[int]) -> list[int]:
@@ -85,23 +42,7 @@ def address_multiple(tensor_map: TensorMap) -> int:
 
 def layout_of(tensor_map: TensorMap) -> TensorMapLayout:
     """The map must break no rule."""
-    bits, im2col = value_bits(tensor_map.type), tensor_map.im2col or Im2col([], [], 0, 0)
-    return TensorMapLayout(
-        DATA_TYPES[tensor_map.type],
-        bits,
-        tuple(reversed(tensor_map.shape)),
-        tuple(stride * math.ceil(bits / 8) for stride in reversed(strides_of(tensor_map)[:-1])),
-        tuple(reversed(tensor_map.elem_stride or [1] * len(tensor_map.shape))),
-        tensor_map.interleave,
-        tensor_map.swizzle,
-        tensor_map.prefetch,
-        tensor_map.oob_fill,
-        tuple(reversed(tensor_map.tile_size)) if tensor_map.tile_size else None,
-        tuple(reversed(im2col.pixel_box_lower_corner)),
-        tuple(reversed(im2col.pixel_box_upper_corner)),
-        im2col.channels_per_pixel,
-        im2col.pixels_per_column,
-    )
+    return layouts.of(asdict(tensor_map), strides_of(tensor_map), value_bits(tensor_map.type))
 
 
 def broken_rules(tensor_map: TensorMap, target: Target) -> list[Invalid]:

@@ -1,15 +1,14 @@
 """The mock of CuPy takes no call that the installed CuPy would refuse."""
 
-import importlib
 import inspect
 import re
-import sys
 from types import ModuleType
 
 import numpy as np
 import pytest
 
-from tests.service.daemons import MOCK_CUPY
+from cubekiln._gpu.streams import Handle
+from tests.gpu.mocking import fresh_mock
 
 cupy = pytest.importorskip("cupy")
 
@@ -18,14 +17,7 @@ PYTHON_TYPES = {"intptr_t": "int", "size_t": "int"}
 
 @pytest.fixture(scope="module")
 def mock():
-    real = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "cupy"}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(MOCK_CUPY)
-        patch.setenv("CUPY_CACHE_DIR", "/")
-        mocked = importlib.import_module("cupy.cuda")
-    for name in [name for name in sys.modules if name.partition(".")[0] == "cupy"]:
-        del sys.modules[name]
-    sys.modules.update(real)
+    mocked = fresh_mock()["cupy.cuda"]
     assert mocked is not cupy.cuda
     return mocked
 
@@ -47,6 +39,7 @@ def parameters(function):
         found = inspect.signature(function).parameters.values()
     except ValueError:
         declared = re.match(r"[\w.]+\((.*?)\)", function.__doc__)[1]
+        declared = re.sub("=[^,]*", "", declared)
         return [" ".join(PYTHON_TYPES.get(word, word) for word in each.split()) for each in declared.split(",") if each]
     return [each.name if each.annotation is each.empty else f"{each.annotation.__name__} {each.name}" for each in found]
 
@@ -86,3 +79,10 @@ def test_a_misspelt_call_or_a_wrong_type_is_refused(mock):
         mock.runtime.deviceSynchronise()
     with pytest.raises(TypeError):
         mock.function.Module().load("text")
+
+
+def test_a_stream_is_borrowed_as_cupy_does_it(mock):
+    for cuda in mock, cupy.cuda:
+        assert [cuda.Stream.from_external(Handle(address)).ptr for address in (0, 1, 1 << 40)] == [0, 1, 1 << 40]
+    assert hasattr(cupy.cuda.runtime.PointerAttributes, "device")
+    assert hasattr(cupy.cuda.Device, "id")

@@ -13,10 +13,11 @@ import pytest
 from cuda.bindings import driver
 
 from app.runtime import gpu, tensor_maps
-from app.runtime.gpu import descriptors, isolation
+from app.runtime.gpu import isolation
 from app.runtime.gpu.cases import Case, Expected
 from app.runtime.launch import Im2col, Interleave, OobFill, Prefetch, Swizzle, TensorMap
 from app.runtime.results import RunResult
+from cubekiln._gpu import descriptors
 from ir.cuda.targets import TARGETS
 
 # The encoders' prototypes as the driver documents them. These write down their arguments in place of a descriptor.
@@ -90,7 +91,7 @@ def test_the_encoders_get_their_arguments_innermost_first(tmp_path, tensor_map, 
     library = tmp_path / "recorder.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"], input=RECORDING_DRIVER, text=True, check=True)
     layout = tensor_maps.layout_of(tensor_map)
-    descriptor = descriptors.encode(ctypes.CDLL(str(library)), layout, 0x7F0012345600, TARGETS["sm_90"])
+    descriptor = descriptors.encode(ctypes.CDLL(str(library)), layout, 0x7F0012345600, 90)
     assert (descriptor.size, descriptor.itemsize) == (1, 128)
     assert descriptor.tobytes().rstrip(b"\0").decode() == arguments
 
@@ -111,7 +112,7 @@ def test_bit_85_is_cleared_on_blackwell_for_a_tensor_that_spans_less_than_128_ki
         ctypes.memset(descriptor, 0xFF, 128)
 
     encoders = SimpleNamespace(cuTensorMapEncodeTiled=set_every_bit, cuTensorMapEncodeIm2col=set_every_bit)
-    descriptor = descriptors.encode(encoders, tensor_maps.layout_of(tensor_map), 0, TARGETS[target])
+    descriptor = descriptors.encode(encoders, tensor_maps.layout_of(tensor_map), 0, TARGETS[target].sm)
     assert int.from_bytes(descriptor.tobytes(), "little") == (1 << 1024) - 1 - (is_cleared << 85)
 
 

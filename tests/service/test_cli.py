@@ -1,7 +1,6 @@
 import json
 import os
 import pty
-import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -18,36 +17,10 @@ from app.cli.inputs import KernelFile
 from app.cli.reports import as_junit
 from app.runtime.gpu import cases
 from ir.diagnostics import Diagnostic
-from tests.service.daemons import CUBEKILN, environment, free_port
+from tests.service.daemons import free_port
 from tests.service.kernels import EXAMPLES, example, launch, misspelt, scale
 
 SCALE = EXAMPLES / "kernels" / "scale.json"
-
-
-@pytest.fixture
-def cubekiln(tmp_path):
-    def run(*words, stderr=subprocess.PIPE, **env):
-        env = environment(CUBEKILN_CACHE_DIR=str(tmp_path / ".cache"), **env)
-        command = [CUBEKILN, *map(str, words)]
-        return subprocess.run(
-            command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True, timeout=120
-        )
-
-    return run
-
-
-@pytest.fixture
-def save(tmp_path):
-    def write(name, document):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(document if isinstance(document, bytes) else json.dumps(document).encode())
-
-    return write
-
-
-@pytest.fixture(params=["in-process", "server"])
-def where(request):
-    return ("--server", request.getfixturevalue("server").url) if request.param == "server" else ()
 
 
 def test_a_folder_by_targets(cubekiln, save, where, tmp_path):
@@ -226,7 +199,7 @@ def test_names_of_dots_stay_under_the_output_folder(cubekiln, save, server, tmp_
     [
         ("x.csv", lambda path: path.write_text("1,2,3\n"), "numpy.loadtxt"),
         ("x.npz", lambda path: np.savez(path, x=[1.0]), "ZIP archive"),
-        ("x.npy", lambda path: np.save(path, [1, 2**24 + 1]), "round its file's integer 16777217 to 16777216"),
+        ("x.npy", lambda path: np.save(path, [1, 2**24 + 1]), "round the integer 16777217 to 16777216"),
     ],
 )
 def test_a_buffer_that_cannot_be_used_names_its_cause(cubekiln, server, tmp_path, name, write, cause):

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from app.runtime.gpu import descriptors
 from app.runtime.packing import LaunchError, PackedLaunch
+from cubekiln._gpu import descriptors
 from ir.cuda.manifest import Manifest, Parameter
 from ir.cuda.targets import TARGETS
 from ir.diagnostics import Diagnostic
@@ -80,7 +80,7 @@ class Loaded:
             return np.uint64(address)
         layout = self._packed.tensor_maps[parameter.binding]
         try:
-            return descriptors.encode(ctypes.CDLL("libcuda.so.1"), layout, address, TARGETS[self._manifest.target])
+            return descriptors.encode(ctypes.CDLL("libcuda.so.1"), layout, address, TARGETS[self._manifest.target].sm)
         except descriptors.DescriptorError as fault:
             message = f"This GPU's driver refuses the tensor map: {fault}. Check its modes against the architecture."
             raise refusal(message, f"/buffers/{parameter.binding}/tensor_map") from None

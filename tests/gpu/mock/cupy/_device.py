@@ -17,6 +17,12 @@ class State:
     fault: int = 0
     launches: int = 0
     clock_ms: float = 0
+    device: int = 0
+    current_stream: int = 0
+    launched_on: tuple = ()
+    """The device and the stream of the last launch."""
+    waits: list = field(default_factory=list)
+    """Each stream that was made to wait, and the one that it waits for."""
 
 
 STATE = State()

@@ -38,4 +38,5 @@ class Function:
         if shared_mem > STATE.shared_limits.get(self.ptr, DEFAULT_SHARED_BYTES):
             raise CUDADriverError(INVALID_VALUE)
         STATE.launches += 1
+        STATE.launched_on = STATE.device, STATE.current_stream if stream is None else stream.ptr
         STATE.clock_ms += float(self._kernel(grid, block, args, shared_mem) or _USUAL_MS)

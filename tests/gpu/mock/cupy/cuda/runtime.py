@@ -1,6 +1,7 @@
 # ruff: noqa: N802, N816
 import ctypes
 import os
+from types import SimpleNamespace
 
 from cupy._device import INVALID_VALUE, STATE, allocate, holds, typed
 
@@ -17,6 +18,8 @@ __all__ = [
     "memcpyDeviceToHost",
     "memcpyHostToDevice",
     "memset",
+    "pointerGetAttributes",
+    "streamSynchronize",
 ]
 
 cudaLimitPrintfFifoSize = 1
@@ -55,6 +58,17 @@ def deviceSetLimit(limit: int, value: int):
 
 def deviceSynchronize():
     _require()
+
+
+@typed
+def streamSynchronize(stream: int):
+    _require()
+
+
+@typed
+def pointerGetAttributes(ptr: int):
+    """CUDA gives the device -2 for memory that it does not know."""
+    return SimpleNamespace(device=0 if holds(ptr, 1) else -2)
 
 
 @typed

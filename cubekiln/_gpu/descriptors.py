@@ -10,9 +10,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from app.runtime.launch import Interleave, OobFill, Prefetch, Swizzle
-from app.runtime.tensor_maps import TensorMapLayout
-from ir.cuda.targets import Target
+from cubekiln._gpu.layouts import TensorMapLayout
+from cubekiln._tensor_map import Interleave, OobFill, Prefetch, Swizzle
 
 DESCRIPTOR_BYTES = 128
 
@@ -40,7 +39,7 @@ def by_value(data: bytes) -> NDArray[Any]:
     return aligned.view(f"V{len(data)}")
 
 
-def encode(driver: ctypes.CDLL, layout: TensorMapLayout, address: int, target: Target) -> NDArray[Any]:
+def encode(driver: ctypes.CDLL, layout: TensorMapLayout, address: int, sm: int) -> NDArray[Any]:
     descriptor = by_value(bytes(DESCRIPTOR_BYTES))
     if layout.box is None:
         encoder = driver.cuTensorMapEncodeIm2col
@@ -64,7 +63,7 @@ def encode(driver: ctypes.CDLL, layout: TensorMapLayout, address: int, target: T
     )
     if status:
         raise DescriptorError(f"CUDA error {status}")
-    if target.sm in _BLACKWELL and layout.span_bytes < _LARGE_TENSOR_BYTES:
+    if sm in _BLACKWELL and layout.span_bytes < _LARGE_TENSOR_BYTES:
         _mark_as_small(descriptor)
     return descriptor
 

@@ -1,0 +1,121 @@
+"""Budgets: the flags' for every kernel, and a TOML file's for single kernels and targets."""
+
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple
+
+import click
+import msgspec
+
+from app.cli.backend import Result
+from app.cli.figures import Figure
+from app.cli.inputs import KernelFile
+from app.models import documents
+from app.problems import error
+from app.runtime.occupancy import Occupancy
+from cubekiln._text import printable, quoted
+from ir.cuda.targets import TARGETS
+from ir.diagnostics import Diagnostic
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_LIMITS = {"warps": "the SM's warps", "cubes": "the SM's count of cubes", "shared_bytes": "shared memory"}
+
+
+class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    kernel: str = "*"
+    target: str = "*"
+    max_registers: _Count | None = None
+    max_stack_bytes: _Count | None = None
+    max_spill_bytes: _Count | None = None
+    max_shared_bytes: _Count | None = None
+    min_occupancy: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+
+    def names(self, file: KernelFile) -> bool:
+        """The pattern is for the end of the file's path, with or without `.json`."""
+        path = file.path.absolute()
+        return path.match(self.kernel) or path.match(f"{self.kernel}.json")
+
+    def limit_on(self, figure: Figure) -> float | None:
+        limit: float | None = getattr(self, figure.budget)
+        return limit
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    budget: list[_Entry]
+    version: Literal[1] = 1
+
+
+class _Limit(NamedTuple):
+    amount: float
+    setter: str
+
+
+@dataclass(frozen=True, slots=True)
+class Budgets:
+    by_flags: Mapping[Figure, float | None]
+    """It has each figure that the command measures."""
+    path: Path | None
+    entries: Sequence[_Entry]
+
+    @classmethod
+    def read(cls, by_flags: Mapping[Figure, float | None], path: Path | None) -> "Budgets":
+        return cls(by_flags, path, _entries_of(path) if path else [])
+
+    def overruns(self, result: Result) -> Iterator[Diagnostic]:
+        for figure, amount in result.figures.items():
+            limit = self._limit(figure, result)
+            if limit is None:
+                continue
+            if figure.is_a_cost and amount > limit.amount:
+                has = figure.phrase.format(amount)
+                yield error("over-budget", f"On {result.target} it {has}, and {limit.setter} allows {limit.amount}.")
+            elif not figure.is_a_cost and amount < limit.amount:
+                has = figure.phrase.format(f"{100 * amount:.4g}%")
+                message = f"On {result.target} it {has}, and {limit.setter} asks for {100 * limit.amount:.4g}%."
+                assert result.resources
+                assert result.resources.occupancy
+                yield error("over-budget", f"{message} {_remedy(result.resources.occupancy)}")
+
+    def unused(self, files: Sequence[KernelFile]) -> Iterator[str]:
+        """A misspelt name would guard nothing."""
+        for entry in self.entries:
+            is_ours = any(entry.limit_on(figure) is not None for figure in self.by_flags)
+            if is_ours and not any(map(entry.names, files)):
+                yield f"{printable(self.path)}: warning: No kernel matches {quoted(entry.kernel)}."
+
+    def _limit(self, figure: Figure, result: Result) -> _Limit | None:
+        """The last entry that fits wins, and any entry wins over a flag."""
+        for entry in reversed(self.entries):
+            amount = entry.limit_on(figure)
+            if amount is not None and entry.names(result.file) and fnmatchcase(result.target, entry.target):
+                return _Limit(amount, f"`{figure.budget}` in {self.path}")
+        amount = self.by_flags[figure]
+        return None if amount is None else _Limit(amount, figure.flag)
+
+
+def _entries_of(path: Path) -> list[_Entry]:
+    try:
+        entries = msgspec.convert(tomllib.loads(documents.decode(path.read_bytes())), _File).budget
+    except (OSError, ValueError, msgspec.ValidationError) as fault:
+        raise click.UsageError(printable(f"{path} is not a file of budgets. {fault}.")) from None
+    for entry in entries:
+        if not Path(entry.kernel).parts:
+            raise click.UsageError(printable(f"{path}: `kernel` is empty. Leave it out to mean every kernel."))
+        if not any(fnmatchcase(target, entry.target) for target in TARGETS):
+            message = f"{path}: no target matches {quoted(entry.target)}. There are: {', '.join(TARGETS)}."
+            raise click.UsageError(printable(message))
+    return entries
+
+
+def _remedy(occupancy: Occupancy) -> str:
+    savings = []
+    if occupancy.registers_less:
+        savings.append(f"{occupancy.registers_less} registers less")
+    if occupancy.shared_bytes_less:
+        savings.append(f"{occupancy.shared_bytes_less} bytes of shared memory less")
+    if savings:
+        return f"One more cube would fit with {' and '.join(savings)}."
+    return f"It is limited by {' and '.join(_LIMITS.get(limit, limit) for limit in occupancy.limited_by)}."

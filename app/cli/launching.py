@@ -1,0 +1,131 @@
+"""One kernel's run as the command's arguments describe it: a launch file, and flags that replace parts of it."""
+
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+import cubekiln
+from app.cli import arrays, reports
+from app.cli.backend import ServiceError
+from app.cli.choose import open_backend
+from app.cli.flags import INPUT_FILE, TARGET, F, compile_options, together
+from app.cli.inputs import KernelFile, read_launch
+from app.cli.texts import run_messages
+from app.problems import ProblemError, refuse
+from cubekiln._launch.bindings import Buffers
+from cubekiln._launch.editing import Launch
+from cubekiln._records import Manifest, RunAnswer
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    manifest: Manifest
+    launch: Launch
+    body: bytes
+    """The service's answer, as it came."""
+    answer: RunAnswer
+
+
+def launch_flags(command: F) -> F:
+    flags: list[Callable[[F], F]] = [
+        click.argument("kernel", type=INPUT_FILE),
+        click.argument("launch", type=INPUT_FILE, required=False),
+        click.option(
+            "--buffer",
+            "buffers",
+            metavar="[NAME=]FILE",
+            multiple=True,
+            help="A .npy file. Give one for each buffer in binding order, or replace some of a LAUNCH's by name.",
+        ),
+        click.option("--scalar", "scalars", metavar="NAME=VALUE", multiple=True, help="Repeatable."),
+        click.option(
+            "--cube-count", metavar="X[,Y[,Z]]", help="With no LAUNCH, the default covers the longest buffer."
+        ),
+        click.option(
+            "--target",
+            type=TARGET,
+            multiple=True,
+            help="Repeatable. The default is the GPU's own, or sm_90 on the simulator.",
+        ),
+    ]
+    return together(*flags)(command)
+
+
+async def runs(flags: dict[str, Any], fields: dict[str, Any]) -> AsyncIterator[Run]:
+    """One for each target. `fields` go into each request. A refusal ends the command."""
+    buffers = _buffers(flags["buffers"])
+    scalars = _scalars(flags["scalars"])
+    cube_count = _cube_count(flags["cube_count"])
+    with _refusals(flags["kernel"], flags["launch"] or Path("launch")):
+        file = read_launch(flags["launch"]) if flags["launch"] else None
+        request = {"kernel": KernelFile(flags["kernel"]).read(), "options": compile_options(flags)}
+        async with open_backend(flags, jobs=1, wants_gpu=fields["device"] != "simulator") as backend:
+            for target in dict.fromkeys(flags["target"] or [None]):
+                request |= {"target": target} if target else {}
+                compiled = await backend.manifest(msgspec.json.encode(request | {"outputs": []}))
+                manifest = msgspec.convert(compiled, Manifest, from_attributes=True)
+                with _misfits(are_flags=bool(buffers)):
+                    launch = Launch(manifest, file, buffers, scalars, cube_count)
+                reports.complain([f"warning: {note}" for note in launch.notes])
+                body = await backend.run(msgspec.json.encode(request | fields | {"launch": launch.document}))
+                yield Run(manifest, launch, body, msgspec.json.decode(body, type=RunAnswer))
+
+
+def _buffers(words: Sequence[str]) -> Buffers:
+    pairs = [word.split("=", 1) for word in words if "=" in word and not Path(word).exists()]
+    if not pairs:
+        return [arrays.load(Path(word)) for word in words]
+    if len(dict(pairs)) != len(words):
+        raise click.UsageError("Give every --buffer a name of its own, or none of them a name.")
+    return {name: arrays.load(Path(file)) for name, file in pairs}
+
+
+def _scalars(words: Sequence[str]) -> dict[str, object]:
+    try:
+        return {name: _number(text) for name, text in (word.rsplit("=", 1) for word in words)}
+    except ValueError:
+        raise click.UsageError("Write --scalar as NAME=VALUE, with a number.") from None
+
+
+def _number(text: str) -> object:
+    """An integer stays text, which the service takes for any type."""
+    if text in ("true", "false"):
+        return text == "true"
+    return text if text.removeprefix("-").isdecimal() else float(text)
+
+
+def _cube_count(text: str | None) -> list[int] | None:
+    try:
+        return [int(count) for count in text.split(",")] if text else None
+    except ValueError:
+        raise click.UsageError("Write --cube-count as X[,Y[,Z]].") from None
+
+
+@contextmanager
+def _misfits(are_flags: bool) -> Iterator[None]:
+    """A buffer that does not fit is wrong usage if a flag gave it."""
+    try:
+        yield
+    except cubekiln.KernelError as refusal:
+        misfit = refusal.diagnostics[0]
+        pointer = misfit.pointer or "/launch"
+        if are_flags and pointer.startswith("/launch/buffers"):
+            raise click.UsageError(f"--buffer: {misfit.message}") from None
+        raise refuse(422, misfit.code, misfit.message, pointer) from None
+
+
+@contextmanager
+def _refusals(kernel: Path, launch: Path) -> Iterator[None]:
+    try:
+        yield
+    except ProblemError as refusal:
+        if refusal.problem.status >= 429:
+            raise ServiceError(str(refusal)) from None
+        reports.complain(run_messages(kernel, launch, refusal.problem.diagnostics))
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""From the caller's arrays and scalars to a launch, and back."""

@@ -1,0 +1,198 @@
+"""A launch for the service, from arrays and scalars, or from a launch file that they replace parts of."""
+
+import base64
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from cubekiln._errors import refusal
+from cubekiln._launch import elements
+from cubekiln._launch.bindings import Buffers, by_position, fitting, require_kind, wrong_count
+from cubekiln._launch.elements import DTYPES, PAIRS, Array, MisfitError
+from cubekiln._launch.extents import contiguous_strides, cubes_to_cover, grid, tensor_scalars
+from cubekiln._launch.info import Info
+from cubekiln._records import BufferAnswer, Manifest
+from cubekiln._tensor_map import TensorMap
+from cubekiln._text import counted, quoted
+
+
+class _Entry(msgspec.Struct):
+    """What editing needs to know of a file's buffer. The service checks the rest."""
+
+    values: list[Any] | None = None
+    data: bytes | None = None
+    length: int | None = None
+    shape: list[int] | None = None
+    tensor_map: dict[str, Any] | None = None
+
+
+class _File(msgspec.Struct):
+    buffers: list[_Entry] = []
+    cube_count: tuple[int, int, int] | None = None
+    scalars: dict[str, Any] | None = None
+    info: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Replacement:
+    array: Array
+    entry: dict[str, Any]
+    """With no shape of its own, which `info` may have to take."""
+    stored_shape: list[int]
+    """In whole scalars, and so in pairs for fp4."""
+
+
+class Launch:
+    """Raises `KernelError` for what does not fit the kernel. What it cannot judge is left to the service."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        file: Mapping[str, Any] | None = None,
+        buffers: Buffers = (),
+        scalars: Mapping[str, Any] | None = None,
+        cube_count: int | Sequence[int] | None = None,
+    ) -> None:
+        self._manifest = manifest
+        self.document: dict[str, Any] = dict(file or {})
+        self.notes: list[str] = []
+        """What the user should know of the edit."""
+        self._replaced: dict[int, _Replacement] = {}
+        given = by_position(manifest, buffers)
+        if cube_count is not None:
+            self.document["cube_count"] = grid(cube_count)
+        if file is None or given or scalars:
+            plain = {name: elements.plain_number(value) for name, value in (scalars or {}).items()}
+            self._edit(_checked(file or {}), given, plain, chooses_grid=cube_count is None)
+
+    @property
+    def arrays(self) -> dict[int, Array]:
+        """Those that were given, by binding."""
+        return {position: replacement.array for position, replacement in self._replaced.items()}
+
+    def element(self, position: int) -> str:
+        return self._element(position, self.document["buffers"][position].get("tensor_map"))
+
+    def results(self, answers: Sequence[BufferAnswer]) -> list[Array]:
+        """In the kernel's types, and in the shapes of the arrays that were given. The others are flat."""
+        results = [elements.array_of(answer, self.element(position)) for position, answer in enumerate(answers)]
+        shapes = {position: array.shape for position, array in self.arrays.items()}
+        return [result.reshape(shapes.get(position, -1)) for position, result in enumerate(results)]
+
+    def _edit(self, file: _File, given: dict[int, Any], scalars: dict[str, Any], chooses_grid: bool) -> None:
+        bindings = self._manifest.bindings
+        kept = file.buffers if len(file.buffers) == len(bindings) else []
+        if not kept and len(given) != len(bindings):
+            raise wrong_count(self._manifest, len(given) or len(file.buffers))
+        for position, buffer in given.items():
+            with fitting(self._manifest, position):
+                self._replaced[position] = self._replacement(position, buffer, kept[position] if kept else _Entry())
+        self.document["buffers"] = [
+            self._replaced[position].entry if position in given else self.document["buffers"][position]
+            for position in range(len(bindings))
+        ]
+        if file.info is None:
+            old_items = {position: self._items(position, entry) for position, entry in enumerate(kept)}
+            untouched = self._edit_plain(file, scalars)
+        else:
+            info = Info.unpack(self._manifest, file.info)
+            old_items = {position: info.items(position) for position in range(len(bindings))}
+            untouched = self._edit_info(info, scalars)
+        new_items = {at: math.prod(shape) // bindings[at].lanes for at, shape in self._new_shapes().items()}
+        resized = {at: items for at, items in old_items.items() if new_items.get(at, items) != items}
+        self.notes += self._stale_scalars(untouched, resized)
+        if chooses_grid:
+            self._choose_grid(file, old_items, old_items | new_items)
+
+    def _replacement(self, position: int, buffer: Any, old: _Entry) -> _Replacement:
+        binding = self._manifest.bindings[position]
+        tensor_map = buffer.settings() if isinstance(buffer, TensorMap) else old.tensor_map
+        require_kind(binding, tensor_map is not None)
+        try:
+            array = np.asarray(buffer.array if isinstance(buffer, TensorMap) else buffer)
+        except (ValueError, TypeError) as fault:
+            raise MisfitError(f"takes an array in the host's memory. {fault}") from None
+        entry: dict[str, Any] = {}
+        if tensor_map is not None:
+            stated = tensor_map.get("type") or elements.element_of(array.dtype)
+            entry["tensor_map"] = tensor_map | {"type": stated, "shape": list(array.shape), "strides": None}
+        element = self._element(position, entry.get("tensor_map"))
+        *outer, inner = array.shape or (1,)
+        stored_shape = [*outer, inner // 2 if element == PAIRS else inner]
+        if math.prod(stored_shape) % binding.lanes:
+            raise MisfitError(f"holds vectors of {binding.lanes}, and its array has {counted(array.size, 'value')}.")
+        return _Replacement(array, entry | elements.contents(array, element), stored_shape)
+
+    def _edit_plain(self, file: _File, scalars: dict[str, Any]) -> dict[str, int]:
+        """Returns the file's integer scalars that are left as they were."""
+        for position, replacement in self._replaced.items():
+            if self._manifest.bindings[position].kind == "tensor":
+                replacement.entry["shape"] = replacement.stored_shape
+        old_shapes = {position: entry.shape for position, entry in enumerate(file.buffers) if entry.shape}
+        integers = {name: value for name, value in (file.scalars or {}).items() if isinstance(value, int)}
+        changes = tensor_scalars(self._manifest, self._new_shapes(), old_shapes, integers) | scalars
+        if changes:
+            self.document["scalars"] = (file.scalars or {}) | changes
+        return {name: value for name, value in integers.items() if name not in changes}
+
+    def _edit_info(self, info: Info, scalars: dict[str, Any]) -> dict[str, int]:
+        """Returns the block's integer scalars that are left as they were."""
+        integers = info.integer_scalars()
+        changes = tensor_scalars(self._manifest, self._new_shapes(), info.shapes, integers) | scalars
+        for name, value in changes.items():
+            info.set_scalar(name, value)
+        for position, shape in self._new_shapes().items():
+            info.set_buffer(position, math.prod(shape), shape, contiguous_strides(shape))
+        self.document["info"] = base64.b64encode(b"".join(info.pack())).decode()
+        return {name: value for name, value in integers.items() if name not in changes}
+
+    def _new_shapes(self) -> dict[int, list[int]]:
+        return {position: replacement.stored_shape for position, replacement in self._replaced.items()}
+
+    def _stale_scalars(self, untouched: dict[str, int], old_items: dict[int, int]) -> Iterator[str]:
+        bindings = self._manifest.bindings
+        owners = {items * scale: bindings[at] for at, items in old_items.items() for scale in (1, bindings[at].lanes)}
+        for name, value in untouched.items():
+            if value in owners:
+                was = f"which was the length of {quoted(owners[value].name)}"
+                yield f"The scalar {quoted(name)} is still {value}, {was}. If it is that length, set it too."
+
+    def _choose_grid(self, file: _File, old_items: dict[int, int], new_items: dict[int, int]) -> None:
+        """The program that exported a launch made its grid from the lengths. A launch by hand says what it means."""
+        before = cubes_to_cover(self._manifest, old_items.values())
+        after = cubes_to_cover(self._manifest, new_items.values())
+        if file.cube_count is None:
+            self.document["cube_count"] = after
+        elif before != after and file.cube_count == before and file.info is not None:
+            self.document["cube_count"] = after
+            self.notes.append(f"The cube count is {after} in place of {before}, to keep a unit for each item.")
+        elif before != after:
+            self.notes.append(f"The cube count is still {file.cube_count}, though the longest buffer has changed.")
+
+    def _items(self, position: int, entry: _Entry) -> int:
+        element = self._element(position, entry.tensor_map)
+        if entry.data is not None:
+            scalars = len(entry.data) // DTYPES[element].itemsize
+        else:
+            values = len(entry.values) if entry.values is not None else entry.length or 0
+            scalars = values // (2 if element in ("c32", "c64", PAIRS) else 1)
+        return scalars // self._manifest.bindings[position].lanes
+
+    def _element(self, position: int, tensor_map: Mapping[str, Any] | None) -> str:
+        stated = tensor_map.get("type") if tensor_map else self._manifest.bindings[position].element or "u8"
+        element = self._manifest.concrete(str(stated))
+        if element not in DTYPES:
+            pointer = f"/launch/buffers/{position}/tensor_map/type"
+            raise refusal("tensor-map", f"{quoted(stated)} is not an element type.", pointer)
+        return element
+
+
+def _checked(file: Mapping[str, Any]) -> _File:
+    try:
+        return msgspec.convert(file, _File)
+    except msgspec.ValidationError as fault:
+        raise refusal("invalid-value", f"This is not a launch. {fault}.", "/launch") from None

@@ -1,0 +1,57 @@
+"""What else in a launch follows from the sizes of its buffers: the grid, and the scalars that CubeCL gives a tensor."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cubekiln._records import Manifest, Triple
+
+Shapes = Mapping[int, Sequence[int]]
+"""By binding."""
+
+
+def cubes_to_cover(manifest: Manifest, items: Iterable[int]) -> Triple:
+    """A unit for each item of the longest buffer."""
+    x, y, z = manifest.cluster_dim
+    return math.ceil(max(items, default=1) / math.prod(manifest.cube_dim) / x) * x, y, z
+
+
+def grid(cube_count: int | Sequence[int]) -> list[Any]:
+    counts = np.ravel(cube_count).tolist()
+    return [*counts, *[1] * (3 - len(counts))]
+
+
+def contiguous_strides(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def tensor_scalars(manifest: Manifest, new: Shapes, old: Shapes, scalars: Mapping[str, int]) -> dict[str, int]:
+    """From 0.11 on, CubeCL passes a tensor's length and rank as two `usize` scalars in a row, and marks neither.
+
+    They are known by their place if the kernel has no other `usize`. Otherwise they are known by their values in an
+    earlier launch, which had the shapes `old` and these `scalars`.
+    """
+    if not manifest.abi.startswith("cubecl"):
+        return {}
+    tensors = [at for at, each in enumerate(manifest.bindings) if each.kind != "buffer" and each.len_at is None]
+    names = [slot.name for slot in manifest.scalars if slot.name.startswith("usize_")]
+
+    def extent(shapes: Shapes, position: int) -> tuple[int, int]:
+        return math.prod(shapes[position]) // manifest.bindings[position].lanes, len(shapes[position])
+
+    found: dict[str, int] = {}
+    if len(names) == 2 * len(tensors):
+        for position, length, rank in zip(tensors, names[0::2], names[1::2], strict=True):
+            if position in new:
+                found[length], found[rank] = extent(new, position)
+        return found
+    for length, rank in pairwise(names):
+        was = scalars.get(length), scalars.get(rank)
+        owners = [position for position in tensors if position in old and extent(old, position) == was]
+        becomes = {extent({**old, **new}, position) for position in owners}
+        if len(becomes) == 1 and length not in found:
+            found[length], found[rank] = becomes.pop()
+    return found

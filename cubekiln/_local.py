@@ -1,0 +1,101 @@
+"""The service with no server: host processes, started on first use, which live no longer than their caller."""
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, TypedDict, Unpack
+
+import msgspec
+
+from cubekiln._errors import error_for
+from cubekiln._host import PROBLEM, Host
+from cubekiln._records import ProblemAnswer
+from cubekiln._service import Call, Service
+
+
+class Settings(TypedDict, total=False):
+    """As the command's flags. The defaults come from their environment variables."""
+
+    cache_dir: str | os.PathLike[str]
+    compile_seconds: float
+    run_seconds: float
+    run_steps: int
+    run_buffers_mb: int
+    job_memory_mb: int
+    gpu: Literal["auto", "required", "off"]
+
+
+class Local(Service):
+    """The service on this machine, with settings of its own. Closing it, or dropping it, ends its processes."""
+
+    def __init__(self, **settings: Unpack[Settings]) -> None:
+        unknown = settings.keys() - Settings.__optional_keys__
+        if unknown:
+            raise TypeError(f"There is no setting `{min(unknown)}`. There are: {', '.join(Settings.__annotations__)}.")
+        self._hosts = _Hosts([f"--{name.replace('_', '-')}={value}" for name, value in settings.items()])
+        weakref.finalize(self, self._hosts.stop_all)
+
+    def close(self) -> None:
+        self._hosts.stop_all()
+
+    def _post(self, call: Call) -> bytes:
+        with self._hosts.borrow(call.may_use_gpu) as host:
+            kind, body = host.ask(call.route, call.body)
+        if kind == PROBLEM:
+            raise error_for(msgspec.json.decode(body, type=ProblemAnswer))
+        return body
+
+
+class _Hosts:
+    """Threads that call at once get a host each, up to one for each core."""
+
+    def __init__(self, flags: list[str]) -> None:
+        self._flags = flags
+        self._all: set[Host] = set()
+        self._start_afresh()
+        os.register_at_fork(after_in_child=self._start_afresh)
+
+    @contextmanager
+    def borrow(self, may_use_gpu: bool) -> Iterator[Host]:
+        with self._turns:
+            host = self._take(may_use_gpu)
+            try:
+                yield host
+            except BaseException:  # After a KeyboardInterrupt too, it is in the middle of a job.
+                self._stop(host)
+                raise
+            self._idle.append(host)
+
+    def stop_all(self) -> None:
+        for host in list(self._all):
+            self._stop(host)
+
+    def _take(self, may_use_gpu: bool) -> Host:
+        """A host that may use a GPU holds a context on it, so a program that only compiles gets none."""
+        with self._lock:
+            while self._idle:
+                host = self._idle.pop()
+                if host.is_alive and (host.may_use_gpu or not may_use_gpu):
+                    return host
+                self._stop(host)
+            host = Host(self._flags, may_use_gpu)
+            self._all.add(host)
+            return host
+
+    def _stop(self, host: Host) -> None:
+        self._all.discard(host)
+        host.stop()
+
+    def _start_afresh(self) -> None:
+        while self._all:
+            self._all.pop().disown()
+        self._idle: list[Host] = []
+        self._lock = threading.Lock()
+        self._turns = threading.BoundedSemaphore(len(os.sched_getaffinity(0)))
+
+
+_DEFAULT = Local()
+compile = _DEFAULT.compile
+run = _DEFAULT.run

@@ -1,0 +1,53 @@
+"""Findings and diagnostics for people. `file` is the one that their pointers lead into, if there is one.
+
+With source locations they look as rustc's errors do. Without, each starts with its place in the file.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cubekiln._snippets import Label, snippets
+from cubekiln._text import printable
+
+if TYPE_CHECKING:
+    from cubekiln._records import Diagnostic, Finding, Site
+
+
+def of_diagnostic(diagnostic: "Diagnostic", file: Path | None = None) -> str:
+    if diagnostic.source:
+        title = f"{diagnostic.severity}[{diagnostic.code}]: {diagnostic.message}"
+        return _joined([title, *snippets([Label(diagnostic.source)], [_origin(diagnostic, file)], file)])
+    severity = "warning: " if diagnostic.severity == "warning" else ""
+    lines = [f"{_heading(diagnostic, file)}: {severity}{diagnostic.message}"]
+    if diagnostic.op:
+        lines.append(f"    {diagnostic.op}")
+    return _joined(lines)
+
+
+def of_finding(finding: "Finding", file: Path | None = None) -> str:
+    labels = [Label(access.source, access.action) for access in finding.accesses if access.source]
+    if labels:
+        notes = [_origin(access, file, f"the {access.action}") for access in finding.accesses if access.op]
+        return _joined([f"error[{finding.kind}]: {finding.message}", *snippets(labels, notes, file)])
+    lines = [f"{_heading(finding, file)}: {finding.kind}: {finding.message}"]
+    lines += [f"    {access.action} at {place(access)}: {access.op}" for access in finding.accesses if access.op]
+    return _joined(lines)
+
+
+def place(site: "Site") -> str:
+    """In the kernel's file."""
+    return f"line {site.line}" if site.line else (site.pointer or "").removeprefix("/kernel") or "/"
+
+
+def _origin(site: "Site", file: Path | None, subject: str = "this") -> str:
+    """One Rust line can be in many kernels."""
+    where = f"{subject} is at {place(site)} of {file or 'the kernel'}"
+    return f"{where}: {site.op}" if site.op else where
+
+
+def _heading(site: "Site", file: Path | None) -> str:
+    return f"{file}: {place(site)}" if file else place(site)
+
+
+def _joined(lines: list[str]) -> str:
+    return "\n".join(map(printable, lines))

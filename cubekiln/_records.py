@@ -1,0 +1,209 @@
+"""The service's answers, as a client reads them. Fields that a later service adds are ignored."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from cubekiln import _messages
+from cubekiln._text import counted, printable
+
+Triple = tuple[int, int, int]
+Status = Literal["ok", "fault", "inconclusive"]
+
+
+class Record(msgspec.Struct, frozen=True):
+    def __getitem__(self, field: str) -> Any:
+        """A field can be read as it is in the JSON, too."""
+        if field not in self.__struct_fields__:
+            raise KeyError(field)
+        return getattr(self, field)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Made of dicts, lists, strings and numbers alone."""
+        plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        return plain
+
+
+class Frame(Record, frozen=True):
+    """A position in the Rust source. Lines and columns are from 1."""
+
+    file: str
+    line: int
+    column: int
+    function: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Source(Frame, frozen=True):
+    chain: list[Frame] = []
+    """For an op of an inlined function: its own position, then each call, out to the kernel."""
+
+
+class Site(Record, frozen=True, kw_only=True):
+    """A place in the request."""
+
+    op: str | None = None
+    """The op there, as the listing prints it."""
+    pointer: str | None = None
+    """A JSON Pointer, which starts with `/kernel` or `/launch`."""
+    line: int | None = None
+    """Inside a CubeCL `text`."""
+    source: Source | None = None
+    """Where the op stands in the Rust source, if the kernel carries locations."""
+
+
+class Diagnostic(Site, frozen=True):
+    code: str
+    severity: Literal["error", "warning"]
+    message: str
+
+    def __str__(self) -> str:
+        return _messages.of_diagnostic(self)
+
+
+class Access(Site, frozen=True):
+    """What one unit did, and which op did it."""
+
+    action: str
+    cube: Triple
+    unit: Triple
+
+
+class Finding(Site, frozen=True):
+    kind: str
+    message: str
+    accesses: list[Access]
+    """The access at fault, then the earlier one that it conflicts with."""
+    count: int
+    """How many repeats this finding stands for."""
+    array: str | None = None
+    index: int | None = None
+
+    def __str__(self) -> str:
+        return _messages.of_finding(self)
+
+
+class Occupancy(Record, frozen=True):
+    cubes: int
+    """On one SM at once."""
+    fraction: float
+    """Of the SM's warps, which those cubes fill."""
+    limited_by: list[str]
+    registers_less: int | None
+    """How many less would fit one more cube."""
+    shared_bytes_less: int | None
+
+
+class Resources(Record, frozen=True):
+    registers: int
+    stack_bytes: int
+    spill_bytes: int
+    shared_bytes: int
+    barriers: int = 0
+    occupancy: Occupancy | None = None
+
+
+class Binding(Record, frozen=True):
+    """A buffer, tensor or tensor map. Each `*_at` is the byte offset of a word in the info block."""
+
+    name: str
+    kind: Literal["buffer", "tensor", "tensor_map"]
+    element: str | None
+    lanes: int
+    item_bytes: int
+    written: bool
+    buffer_len_at: int
+    len_at: int | None
+    rank_at: int | None
+    shape_at: int | None
+    strides_at: int | None
+    read: bool = True
+
+
+class Scalar(Record, frozen=True):
+    name: str
+    type: str
+    offset: int
+
+
+class Parameter(Record, frozen=True):
+    kind: Literal["pointer", "tensor_map", "metadata", "info"]
+    binding: int | None
+
+
+class Manifest(Record, frozen=True):
+    """All that a launcher needs."""
+
+    entry: str
+    target: str
+    abi: str
+    address_type: Literal["u32", "u64"]
+    cube_dim: Triple
+    cluster_dim: Triple
+    parameters: list[Parameter]
+    bindings: list[Binding]
+    scalars: list[Scalar]
+    info_bytes: int
+    shared_bytes: int
+    overlapping_buffers: bool
+
+    def concrete(self, scalar_type: str) -> str:
+        return self.address_type if scalar_type in ("usize", "index") else scalar_type
+
+
+class CompileAnswer(Record, frozen=True):
+    key: str
+    cache: Literal["hit", "miss"]
+    manifest: Manifest
+    resources: Resources
+    diagnostics: list[Diagnostic]
+    cubin: bytes = b""
+    ptx: str = ""
+    cuda: str = ""
+    sass: str = ""
+    listing: str = ""
+
+
+class BufferAnswer(Record, frozen=True):
+    values: list[Any] | None = None
+    data: bytes | None = None
+
+
+class Verdict(Record, frozen=True, kw_only=True):
+    """A run's answer, but for its buffers."""
+
+    device: Literal["gpu", "simulator"]
+    target: str
+    status: Status
+    reason: str | None = None
+    checks: list[str]
+    findings: list[Finding]
+    stdout: str
+    truncated: bool
+    diagnostics: list[Diagnostic]
+    kernel_ms: float | None = None
+
+    def passes(self) -> bool:
+        return self.status == "ok" and not self.findings
+
+    def messages(self, file: Path | None = None) -> list[str]:
+        """`file` is the kernel's."""
+        texts = [_messages.of_diagnostic(diagnostic, file) for diagnostic in self.diagnostics]
+        return texts + [_messages.of_finding(finding, file) for finding in self.findings]
+
+    def summary(self) -> str:
+        counts = counted(len(self.findings), "finding")
+        return printable(f"{self.status} on the {self.device} ({self.target}), {counts}. {self.reason or ''}").strip()
+
+
+class RunAnswer(Verdict, frozen=True):
+    buffers: list[BufferAnswer]
+
+
+class ProblemAnswer(Record, frozen=True):
+    status: int
+    diagnostics: list[Diagnostic]
+    truncated: bool

@@ -1,0 +1,73 @@
+"""Lines of the user's Rust source, with a mark under each place, as rustc quotes them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.cells import cell_len
+
+from cubekiln._text import printable
+
+if TYPE_CHECKING:
+    from cubekiln._records import Frame, Source
+
+MAX_SOURCE_BYTES = 8 << 20
+MAX_LINE_CHARS = 400
+
+
+class Label(NamedTuple):
+    source: "Source"
+    text: str = ""
+
+
+def snippets(labels: Sequence[Label], notes: Sequence[str], kernel_file: Path | None) -> list[str]:
+    """The first label is the one at fault."""
+    margin = " " * max(len(str(label.source.line)) for label in labels)
+    lines = []
+    for position, (source, text) in enumerate(labels):
+        arrow, mark = (":::", "-") if position else ("-->", "^")
+        quote = _line_at(source, kernel_file)
+        if quote is None:
+            lines.append(f"{margin}{arrow} {source}: {text}" if text else f"{margin}{arrow} {source}")
+        else:
+            indent = " " * cell_len(_shown(quote[: source.column - 1]))
+            lines += [f"{margin}{arrow} {source}", f"{margin} |", f"{source.line:>{len(margin)}} | {_shown(quote)}"]
+            lines += [f"{margin} | {indent}{mark} {text}".rstrip(), f"{margin} |"]
+        lines += [f"{margin} = note: {call}" for call in _calls(source)]
+    return lines + [f"{margin} = note: {note}" for note in notes]
+
+
+def _calls(source: "Source") -> Iterator[str]:
+    """From the place that is shown, out to the kernel. What lies deeper is CubeCL's own library."""
+    places = [str(frame) for frame in source.chain]
+    first = places.index(str(source)) if str(source) in places else 0
+    for inner, caller in pairwise(source.chain[first:]):
+        callee = f"`{inner.function}`" if inner.function else "its function"
+        within = f", in `{caller.function}`" if caller.function else ""
+        yield f"{callee} is called at {caller}{within}"
+
+
+def _line_at(frame: "Frame", kernel_file: Path | None) -> str | None:
+    """A kernel could name any file, and a report may be public. So only Rust is quoted."""
+    if not frame.file.endswith(".rs"):
+        return None
+    for root in _roots(kernel_file):
+        with suppress(OSError, ValueError):
+            path = root / frame.file
+            if path.is_file() and path.stat().st_size <= MAX_SOURCE_BYTES:
+                lines = path.read_text("utf-8-sig", errors="replace").split("\n")
+                line = lines[frame.line - 1] if 0 < frame.line <= len(lines) else ""
+                return line if 0 < frame.column <= len(line) <= MAX_LINE_CHARS else None  # Or it has been edited since.
+    return None
+
+
+def _roots(kernel_file: Path | None) -> list[Path]:
+    """Cargo names a file from its workspace's root, which is likely to be above the kernel's file or above us."""
+    above_us = [Path.cwd(), *Path.cwd().parents]
+    return [*kernel_file.absolute().parents, *above_us] if kernel_file else above_us
+
+
+def _shown(text: str) -> str:
+    return printable(text.replace("\t", "    "))

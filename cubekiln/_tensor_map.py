@@ -1,0 +1,33 @@
+"""A buffer as TMA sees it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+Interleave = Literal["none", "b16", "b32"]
+Swizzle = Literal["none", "b32", "b64", "b128", "b128_atom_32b", "b128_atom_32b_flip_8b", "b128_atom_64b"]
+Prefetch = Literal["none", "b64", "b128", "b256"]
+OobFill = Literal["zero", "nan"]
+
+
+@dataclass(frozen=True, eq=False)
+class TensorMap:
+    """The argument for a kernel's tensor map. The shape is the array's, and lists are outermost first."""
+
+    array: Any
+    tile_size: Sequence[int] | None = None
+    """The box that one copy moves. Give this or `im2col`."""
+    im2col: Mapping[str, Any] | None = None
+    """`pixel_box_lower_corner`, `pixel_box_upper_corner`, `channels_per_pixel` and `pixels_per_column`."""
+    type: str | None = None
+    """The element type, such as `tf32`. The default is the array's."""
+    elem_stride: Sequence[int] | None = None
+    interleave: Interleave = "none"
+    swizzle: Swizzle = "none"
+    prefetch: Prefetch = "none"
+    oob_fill: OobFill = "zero"
+
+    def settings(self) -> dict[str, Any]:
+        """As a launch has them."""
+        given = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "array"}
+        return {name: value for name, value in given.items() if value is not None}

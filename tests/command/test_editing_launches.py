@@ -1,0 +1,50 @@
+import base64
+import json
+import struct
+
+import numpy as np
+
+from tests.service.kernels import EXAMPLES, launch
+
+SAXPY = EXAMPLES / "kernels" / "saxpy_cubecl_0_11.json"
+SCALE = EXAMPLES / "kernels" / "scale.json"
+
+
+def exported_saxpy(server, length):
+    """With CubeCL's `info`: the factor, padding, and each buffer's length."""
+    manifest = server.ok("compile", kernel=json.loads(SAXPY.read_text()))["manifest"]
+    ones = base64.b64encode(np.ones(length, np.float32).tobytes()).decode()
+    return {
+        "cube_count": [-(-length // manifest["cube_dim"][0]), 1, 1],
+        "buffers": [{"data": ones}, {"data": ones}],
+        "info": base64.b64encode(struct.pack("<f4xII", 2, length, length)).decode(),
+    }
+
+
+def test_flags_replace_the_lengths_and_scalars_in_info(cubekiln, save, server, tmp_path):
+    save("k.launch", exported_saxpy(server, 1500))
+    x = np.arange(20_000, dtype=np.float32)
+    np.save(tmp_path / "x.npy", x)
+    buffers = ["--buffer", "x.npy"] * 2
+    done = cubekiln("run", SAXPY, "k.launch", *buffers, "--scalar", "f32_0=3", "--out", ".", "--server", server.url)
+    assert (done.returncode, done.stderr.startswith("warning: The cube count is (")) == (0, True), done.stderr
+    np.testing.assert_array_equal(np.load(tmp_path / "1.npy"), 3 * x + x)
+
+
+def test_one_buffer_is_replaced_by_name(cubekiln, save, server, tmp_path):
+    save("k.launch", exported_saxpy(server, 3))
+    np.save(tmp_path / "x.npy", [1, 2, 3])
+    name = server.ok("compile", kernel=json.loads(SAXPY.read_text()))["manifest"]["bindings"][0]["name"]
+    done = cubekiln("run", SAXPY, "k.launch", "--buffer", f"{name}=x.npy", "--server", server.url)
+    assert (done.stderr, done.stdout.splitlines()[1].partition(" = ")[2]) == ("", "[3., 5., 7.]")
+    for words in ["z=x.npy"], [f"{name}=x.npy", "--buffer", "x.npy"], ["absent.npy"]:
+        done = cubekiln("run", SAXPY, "k.launch", "--buffer", *words, "--server", server.url)
+        assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+
+
+def test_every_target_is_run(cubekiln, save, server, tmp_path):
+    save("k.launch", launch())
+    targets = ["--target", "sm_80", "--target", "sm_120"]
+    done = cubekiln("run", SCALE, "k.launch", *targets, "--json", "--out", "after", "--server", server.url)
+    assert [json.loads(line)["target"] for line in done.stdout.splitlines()] == ["sm_80", "sm_120"]
+    assert {path.parent.name for path in tmp_path.glob("after/*/0.npy")} == {"sm_80", "sm_120"}

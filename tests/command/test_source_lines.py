@@ -1,0 +1,72 @@
+"""A kernel with source locations gets messages in rustc's form."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from cubekiln import Client, Diagnostic, KernelError
+from cubekiln._records import Source
+from tests.service.kernels import example, launch_of
+
+PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
+RUST = {9: "    tile[63 - unit]", 16: "    tile[unit] = input[unit];", 17: "    output[unit] = mirrored(&tile, unit);"}
+
+
+def frame(line, column, function, file="src/kernels.rs"):
+    return {"file": file, "line": line, "column": column, "function": function}
+
+
+@pytest.fixture
+def kernel(save):
+    """Its read is in an inlined function, below which there is one of CubeCL's."""
+    text = "".join(f"{RUST.get(number, '')}\r\n" for number in range(1, 20))
+    save("crate/src/kernels.rs", text.encode("utf-8-sig"))
+    racy = example("race")
+    racy["body"][5]["location"] = frame(16, 5, "reverse")
+    chain = [frame(3, 1, "index", "src/frontend/slice.rs"), frame(9, 5, "mirrored"), frame(17, 20, "reverse")]
+    racy["body"][9]["location"] = chain[1] | {"chain": chain}
+    return racy
+
+
+def test_a_finding_quotes_both_accesses_as_the_manual_shows(cubekiln, kernel, save, server, tmp_path):
+    save("crate/kernels/k.json", kernel)
+    save("crate/kernels/k.launch", launch_of("race"))
+    done = cubekiln("check", "crate/kernels", "--junit", "junit.xml", "--server", server.url)
+    text = ElementTree.parse(tmp_path / "junit.xml").find(".//failure").text
+    title, *quoted, read, write = text.splitlines()
+    assert (title.startswith("error[race]: The read of "), text in done.stderr) == (True, True)
+    assert (len(quoted), "\n".join(quoted) in PAGE.read_text(encoding="utf-8")) == (11, True)
+    assert read == "   = note: the read is at /body/9 of crate/kernels/k.json: after: f32 = memory.load theirs"
+    assert write.startswith("   = note: the write is at /body/5 ")
+
+
+def test_a_diagnostic_in_the_command_and_in_python(cubekiln, kernel, save, server, tmp_path, monkeypatch):
+    kernel["body"][5]["value"] = "unit"
+    save("crate/k.json", kernel)
+    quote = ["  --> src/kernels.rs:16:5", "   |", f"16 | {RUST[16]}", "   |     ^"]
+    assert "\n".join(quote) in cubekiln("compile", "crate/k.json", "--server", server.url).stderr
+    monkeypatch.chdir(tmp_path / "crate/src")
+    with Client(server.url) as client, pytest.raises(KernelError) as refusal:
+        client.compile(kernel)
+    title, *rest = str(refusal.value).splitlines()
+    assert (title.startswith(f"error[{refusal.value.diagnostics[0].code}]: "), rest[:4]) == (True, quote)
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "column", "quote"),
+    [
+        ("a.rs", 1, 7, ["1 |     /*界*/x\\x1b", "  |           ^"]),
+        ("a.rs", 1, 70, []),
+        ("a.rs", 3, 1, []),
+        ("absent.rs", 1, 1, []),
+        ("nul\0.rs", 1, 1, []),
+        ("notes.txt", 1, 1, []),
+    ],
+)
+def test_only_a_rust_line_that_is_there_is_quoted(tmp_path, monkeypatch, file, line, column, quote):
+    monkeypatch.chdir(tmp_path)
+    for name in "a.rs", "notes.txt":
+        Path(name).write_text("\t/*界*/x\x1b\n", encoding="utf-8")
+    shown = str(Diagnostic("code", "error", "message", source=Source(file, line, column))).splitlines()
+    assert (shown[1].endswith(f":{line}:{column}"), shown[3:5]) == (True, quote)

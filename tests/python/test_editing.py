@@ -1,0 +1,112 @@
+"""An edited `info` block is the one that the service's packer makes of the same arguments."""
+
+import base64
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import TypeAdapter
+
+from app.runtime import launch as launches
+from app.runtime.packing import pack
+from cubekiln import KernelError, Manifest
+from cubekiln._launch.editing import Launch
+from tests.ir.sketch import build, read
+from tests.service.kernels import scale
+
+SHAPES = st.lists(st.integers(1, 5), min_size=1, max_size=4)
+
+
+def manifest_of(abi, address_type, *more):
+    params = [
+        {"name": "a", "tensor": "f32"},
+        {"name": "b", "buffer": "vec<u8, 2>"},
+        {"name": "c", "tensor": "f16"},
+        {"name": "count", "scalar": "i64"},
+        {"name": "factor", "scalar": "f16"},
+        *more,
+    ]
+    kernel = scale("k") | {"abi": abi, "address_type": address_type, "params": params, "body": []}
+    return build(read(kernel))[0].manifest
+
+
+def arrays(a, b, c):
+    return [np.zeros(a, np.float32), np.zeros(2 * b, np.uint8), np.zeros(c, np.float16)]
+
+
+def packed(manifest, launch):
+    return pack(manifest, TypeAdapter(launches.Launch).validate_python(launch.document))
+
+
+def edited(manifest, *arguments):
+    return Launch(msgspec.convert(manifest, Manifest, from_attributes=True), *arguments)
+
+
+def exported(manifest, *arguments):
+    """As the Rust client writes a launch."""
+    made = packed(manifest, edited(manifest, None, *arguments))
+    return {
+        "cube_count": list(made.cube_count),
+        "buffers": [{"data": base64.b64encode(data).decode()} for data in made.buffers],
+        "info": base64.b64encode(made.info + made.metadata).decode(),
+    }
+
+
+@pytest.mark.parametrize("address_type", ["u32", "u64"])
+@pytest.mark.parametrize("abi", ["cubekiln-1", "cubecl-0.10", "cubecl-0.11"])
+def test_an_edit_equals_a_fresh_launch(abi, address_type):
+    manifest = manifest_of(abi, address_type)
+
+    @settings(derandomize=True, database=None, deadline=None, max_examples=30)
+    @given(*[st.tuples(SHAPES, st.integers(0, 200), SHAPES)] * 2, st.sets(st.sampled_from("abc")), st.floats(-99, 99))
+    def check(before, after, changed, factor):
+        old = dict(zip("abc", arrays(*before), strict=True))
+        new = {name: array for name, array in zip("abc", arrays(*after), strict=True) if name in changed}
+        file = exported(manifest, old, {"count": -7, "factor": 1})
+        fresh = edited(manifest, None, old | new, {"count": -7, "factor": factor})
+        assert packed(manifest, edited(manifest, file, new, {"factor": factor})) == packed(manifest, fresh)
+
+    check()
+
+
+def test_the_scalars_that_cubecl_gives_a_tensor_follow_it():
+    manifest = manifest_of("cubecl-0.11", "u32", *({"name": f"usize_{n}", "scalar": "index"} for n in range(5)))
+
+    def scalars(*usizes):
+        return {"count": 0, "factor": 0} | {f"usize_{n}": value for n, value in enumerate(usizes)}
+
+    file = exported(manifest, arrays([2, 3], 1, [4]), scalars(6, 2, 6, 4, 1))
+    edit = edited(manifest, file, {"a": np.zeros((2, 2, 5), np.float32)})
+    fresh = edited(manifest, None, arrays([2, 2, 5], 1, [4]), scalars(20, 3, 6, 4, 1))
+    assert packed(manifest, edit) == packed(manifest, fresh)
+    assert [note.partition(",")[0] for note in edit.notes] == ["The scalar `usize_2` is still 6"]
+
+
+def test_a_grid_that_was_not_a_unit_an_item_is_kept_with_a_note():
+    manifest = manifest_of("cubecl-0.11", "u32")
+    file = exported(manifest, arrays([1000], 1, [1]), {"count": 0, "factor": 0}, 2)
+    edit = edited(manifest, file, {"a": np.zeros(5000, np.float32)})
+    assert (edit.document["cube_count"], edit.notes[0].startswith("The cube count is still")) == ([2, 1, 1], True)
+    assert edited(manifest, file, {"a": np.zeros(5000, np.float32)}, {}, 9).notes == []
+
+
+@pytest.mark.parametrize(
+    ("change", "scalars", "cause"),
+    [
+        ({}, {"facter": 1}, "no scalar `facter`. It has: `factor`"),
+        ({}, {"factor": 1e9}, "cannot hold"),
+        ({}, {"count": 0.5}, "cannot hold"),
+        ({}, {"count": str(2**63)}, "cannot hold"),
+        ({}, {"count": 10**30}, "cannot hold"),
+        ({}, {"count": "many"}, "cannot hold"),
+        ({"info": "AAAA"}, {"count": 1}, "at least"),
+        ({"buffers": 3}, {"count": 1}, "not a launch"),
+    ],
+)
+def test_an_edit_that_does_not_fit_is_refused(change, scalars, cause):
+    manifest = manifest_of("cubecl-0.11", "u32")
+    file = exported(manifest, arrays([1], 1, [1]), {"count": 0, "factor": 0})
+    with pytest.raises(KernelError, match=cause):
+        edited(manifest, file | change, (), scalars)

@@ -1,0 +1,208 @@
+"""`Built.load` against the mock of CuPy. Its device memory is the host's, so NumPy makes the DLPack capsules."""
+
+import ctypes
+import gc
+import struct
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import cubekiln
+from app.runtime import tensor_maps
+from app.runtime.launch import Buffer, Launch, TensorMap
+from app.runtime.packing import pack
+from cubekiln._gpu import descriptors
+from tests.gpu.mocking import fresh_mock
+from tests.gpu.test_without_a_gpu import RECORDING_DRIVER
+from tests.ir.sketch import build, read
+from tests.service.kernels import example, scale
+
+
+class ByDlpack:
+    def __init__(self, array, device=0):
+        self.array = array
+        self.device = device
+        self.streams = []
+
+    def __dlpack_device__(self):
+        return 2, self.device
+
+    def __dlpack__(self, *, stream):
+        self.streams.append(stream)
+        return self.array.__dlpack__()
+
+
+class ByInterface:
+    def __init__(self, array, **more):
+        self.array = array
+        self.__cuda_array_interface__ = array.__array_interface__ | more
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """`gpu.array` is in the device's memory. A kernel named `record` keeps its arguments in `gpu.calls`."""
+    modules = fresh_mock()
+    for name, module in modules.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    calls = []
+    kernels = modules["cupy._kernels"]
+    kernels.record = kernels.scale = lambda *call: calls.append(call)
+
+    def array(values, dtype=np.float32):
+        host = np.array(values, dtype)
+        block = modules["cupy._device"].allocate(host.nbytes + 1)
+        placed = np.frombuffer((ctypes.c_char * host.nbytes).from_address(block), dtype).reshape(host.shape)
+        placed[...] = host
+        return placed
+
+    return SimpleNamespace(
+        state=modules["cupy._device"].STATE, cuda=modules["cupy.cuda"], kernels=kernels, calls=calls, array=array
+    )
+
+
+def recorder(*params, **more):
+    copy_nothing = [
+        {"result": "p", "op": "memory.index", "base": params[0]["name"], "index": 0},
+        {"result": "v", "op": "memory.load", "ptr": "p"},
+        {"op": "memory.store", "ptr": "p", "value": "v"},
+    ]
+    return scale("record") | {"params": list(params), "body": copy_nothing, **more}
+
+
+@pytest.mark.parametrize("lend", [ByDlpack, ByInterface])
+def test_the_kernel_writes_the_callers_own_memory(client, gpu, lend):
+    built = client.compile(example("scale"))
+
+    def scale(grid, cube, arguments, shared_bytes):
+        address, info = arguments
+        (factor,) = struct.unpack_from("f", info.tobytes(), built.manifest.scalars[0].offset)
+        (length,) = struct.unpack_from("I", info.tobytes(), built.manifest.bindings[0].buffer_len_at)
+        gpu.kernels.floats(address, length)[:] *= factor
+
+    gpu.kernels.scale = scale
+    x = gpu.array([0, 1, 2, 3, 4])
+    built.load().launch([lend(x[1:4])], {"factor": 10})
+    assert (x.tolist(), len(gpu.state.blocks)) == ([0, 10, 20, 30, 4], 1)
+
+
+@pytest.mark.parametrize("lend", [ByDlpack, ByInterface])
+@pytest.mark.parametrize("abi", ["cubekiln-1", "cubecl-0.10", "cubecl-0.11"])
+def test_the_arguments_are_those_that_the_service_packs(client, gpu, abi, lend):
+    params = [{"name": "a", "tensor": "f32"}, {"name": "b", "buffer": "vec<bf16, 2>"}, {"name": "n", "scalar": "i64"}]
+    document = recorder(*params, abi=abi)
+    a = gpu.array(np.zeros((10, 30)))
+    b = gpu.array(np.zeros(6), np.uint16)
+    kernel = client.compile(document).load()
+    for _ in range(2):
+        kernel({"b": lend(b), "a": lend(a.T[:20])}, {"n": -5})
+    strided = Buffer(length=290, shape=[20, 10], strides=[1, 30])
+    packed = pack(build(read(document))[0].manifest, Launch((1, 1, 1), [strided, Buffer(length=6)], {"n": -5}))
+    grid, cube, (a_at, b_at, metadata_at, info), _ = gpu.calls[1]
+    assert (grid, cube, a_at, b_at) == ((4, 1, 1), (64, 1, 1), a.ctypes.data, b.ctypes.data)
+    assert (info.tobytes(), ctypes.string_at(int(metadata_at), len(packed.metadata))) == (packed.info, packed.metadata)
+    assert len(gpu.state.blocks) == 3
+    del kernel
+    gc.collect()
+    assert len(gpu.state.blocks) == 2
+
+
+def test_a_tensor_map_is_encoded_as_the_services_is(client, gpu, tmp_path, monkeypatch):
+    library = tmp_path / "recorder.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-o", library, "-"], input=RECORDING_DRIVER, text=True, check=True)
+    monkeypatch.setattr("cubekiln._gpu.kernel._DRIVER", str(library))
+    kernel = client.compile(example("tma_load") | {"name": "record"}).load()
+    matrix = gpu.array(np.zeros((3, 16)))[:, :8]
+    out = ByDlpack(gpu.array(np.zeros(8)))
+    kernel.launch([cubekiln.TensorMap(ByDlpack(matrix), [2, 4], swizzle="b32"), out], cube_count=1)
+    layout = tensor_maps.layout_of(TensorMap("f32", [3, 8], [16, 1], [2, 4], swizzle="b32"))
+    expected = descriptors.encode(ctypes.CDLL(str(library)), layout, matrix.ctypes.data, 90)
+    assert gpu.calls[0][2][0].tobytes() == expected.tobytes()
+    for array, settings, cause in [
+        (matrix.T, {"tile_size": [2, 4]}, "last axis"),
+        (matrix, {"tile_size": [4]}, "2 dimensions"),
+        (matrix, {}, "exactly one"),
+        (matrix, {"im2col": {}}, "each corner"),
+        (matrix, {"tile_size": [2, 4], "swizzle": "128"}, "b128"),
+        (matrix, {"tile_size": [2, 4], "type": "f64"}, "its array holds f32"),
+    ]:
+        with pytest.raises(cubekiln.KernelError, match=cause):
+            kernel.launch([cubekiln.TensorMap(ByDlpack(array), **settings), out])
+
+
+def test_the_stream_is_the_callers(client, gpu, monkeypatch):
+    class Tensor(ByDlpack):
+        pass
+
+    current = {1: SimpleNamespace(cuda_stream=70)}
+    torch = SimpleNamespace(Tensor=Tensor, cuda=SimpleNamespace(current_stream=current.__getitem__))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    kernel = client.compile(example("scale")).load(device=1)
+    gpu.state.current_stream = 50
+    for lend, stream, handle in [
+        (ByDlpack, None, 50),
+        (Tensor, None, 70),
+        (Tensor, SimpleNamespace(__cuda_stream__=lambda: (0, 80)), 80),
+        (ByDlpack, 0, 0),
+    ]:
+        x = lend(gpu.array([1]), device=1)
+        kernel.launch([x], {"factor": 2}, stream=stream)
+        assert (gpu.state.launched_on, x.streams, gpu.state.device) == ((1, handle), [handle or 1], 0)
+
+
+def test_a_launch_waits_for_the_stream_that_an_array_names(client, gpu):
+    kernel = client.compile(example("scale")).load()
+    for busy, stream in (None, 5), (5, 5), (1, 0), (6, 5):
+        kernel.launch([ByInterface(gpu.array([1]), stream=busy)], {"factor": 2}, stream=stream)
+    assert gpu.state.waits == [(5, 6)]
+
+
+def test_what_does_not_fit_is_never_launched(client, gpu):
+    params = [{"name": "x", "buffer": "vec<f32, 2>"}, {"name": "y", "tensor": "f32"}, {"name": "n", "scalar": "u8"}]
+    kernel = client.compile(recorder(*params)).load()
+    x = gpu.array(np.zeros(8))
+    y = gpu.array(np.zeros(8))
+    for change, cause in [
+        ({"x": x}, "an array on the GPU"),
+        ({"x": ByDlpack(x, device=1)}, "not on GPU 0"),
+        ({"x": ByInterface(np.zeros(8, np.float32))}, "not on GPU 0"),
+        ({"x": ByDlpack(x.view(np.int32))}, "holds f32, and its array holds i32"),
+        ({"x": ByDlpack(x[::2])}, "contiguous"),
+        ({"x": ByDlpack(x[:3])}, "vectors of 2"),
+        ({"x": ByDlpack(x[1:3])}, "multiple of 8 bytes"),
+        ({"x": ByDlpack(np.broadcast_to(x, 8))}, "cannot borrow"),
+        ({"x": ByInterface(np.broadcast_to(x, 8))}, "read-only"),
+        ({"x": ByInterface(x.view(">f4"))}, "big-endian"),
+        ({"y": ByDlpack(y[::-1])}, "negative stride"),
+        ({"y": ByDlpack(x[7:])}, "overlapping_buffers"),
+    ]:
+        with pytest.raises(cubekiln.KernelError, match=cause):
+            kernel.launch({"x": ByDlpack(x), "y": ByDlpack(y)} | change, {"n": 1})
+    buffers = [ByDlpack(x), ByDlpack(y)]
+    for scalars, cube_count, cause in [
+        ({}, 1, "Add to `scalars`: `n`"),
+        ({"n": 256}, 1, "cannot hold 256"),
+        ({"n": 1}, (1, 65_536), "cube count"),
+        ({"n": 1}, 1.5, "cube count"),
+    ]:
+        with pytest.raises(cubekiln.KernelError, match=cause):
+            kernel.launch(buffers, scalars, cube_count)
+    kernel.launch(buffers, {"n": 1}, (2, 0))
+    assert gpu.calls == []
+    client.compile(recorder(*params), options={"overlapping_buffers": True}).load()([ByDlpack(x)] * 2, {"n": 1})
+    assert len(gpu.calls) == 1
+
+
+def test_another_chip_or_no_cupy_is_named(client, gpu, monkeypatch):
+    def refuse(module, cubin):
+        raise gpu.cuda.driver.CUDADriverError(209)
+
+    built = client.compile(example("scale"), "sm_120")
+    monkeypatch.setattr(gpu.cuda.function.Module, "load", refuse)
+    with pytest.raises(cubekiln.GpuError, match="cannot run a kernel for sm_120"):
+        built.load()
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(cubekiln.GpuError, match=r"cubekiln\[gpu\]"):
+        built.load()
