@@ -1,28 +1,23 @@
 """Where the command starts, and the process that serves `cubekiln.compile` and `cubekiln.run`.
 
-Both are made of `app` and `ir`. The user's project may have packages of those names on the import path.
+Both are made of `app` and `ir`. The user's project may have packages of those names, so here ours go first.
 """
 
 import os
 import sys
 from importlib import import_module
-from importlib.machinery import PathFinder
 from pathlib import Path
 
-_OUR_FOLDER = Path(__file__).resolve().parents[1]
+_BESIDE_US = Path(__file__).resolve().parents[1]
+_INSTALLED_PARTS = _BESIDE_US / "cubekiln.parts"
 
 
 def main(module: str = "app.cli.main") -> None:
-    ours_first = sorted(sys.path, key=_has_a_namesake)
-    if ours_first != sys.path or sys.flags.isolated:
-        sys.path[:] = ours_first
-        os.environ["PYTHONPATH"] = os.pathsep.join(ours_first)  # For the child processes.
+    ours = str(_INSTALLED_PARTS if _INSTALLED_PARTS.is_dir() else _BESIDE_US)
+    sys.path.insert(0, ours)
+    inherited = sys.path if sys.flags.isolated else [ours, os.environ.get("PYTHONPATH", "")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, inherited))  # For the child processes.
     import_module(module).main()
-
-
-def _has_a_namesake(folder: str) -> bool:
-    specs = [PathFinder.find_spec(name, [folder]) for name in ("app", "ir")]
-    return any(spec and spec.origin for spec in specs) and Path(folder).resolve() != _OUR_FOLDER
 
 
 if __name__ == "__main__":

@@ -65,6 +65,28 @@ def test_the_contracts_example(installed):
     )
 
 
+def test_the_compilers_own_module_is_still_public(installed):
+    home, _ = installed
+    assert python(home, "-I", "-c", "import ir.compiler, app.runtime.gpu; print(ir.__file__)").startswith(str(home))
+
+
+@pytest.mark.parametrize("is_editable", [False, True])
+def test_a_project_that_installs_its_own_app_keeps_it(installed, tmp_path, is_editable):
+    home, packages = installed
+    (tmp_path / "app.py").write_text("OWNER = 'user'")
+    theirs = packages / ("_project.pth" if is_editable else "app")
+    if is_editable:
+        theirs.write_text(str(tmp_path))
+    else:
+        theirs.symlink_to(tmp_path)
+        (tmp_path / "app.py").rename(tmp_path / "__init__.py")
+    try:
+        shown = python(home, "-I", "-c", f"import app; print(app.OWNER)\n{CONTRACT}")
+    finally:
+        theirs.unlink()
+    assert shown.startswith("user\nok [[2.0")
+
+
 def test_the_manuals_sessions(installed):
     home, _ = installed
     page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
