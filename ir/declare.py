@@ -141,6 +141,8 @@ class Needs:
 
     sm: int
     reason: str = ""
+    only: bool = False
+    """No later architecture has it."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from ir.core import Kernel
-from ir.cuda import matrices
+from ir.cuda import matrices, warpgroups
 from ir.cuda.describe import describe
 from ir.cuda.emit.program import CudaSource, emit
 from ir.cuda.legalise.legaliser import legalise
@@ -21,7 +21,7 @@ from ir.passes.buffers import mark_buffers
 from ir.passes.layout import lay_out
 from ir.passes.simplify import simplify
 
-_SUGAR = desugar.EXPANSIONS | matrices.EXPANSIONS
+_SUGAR = desugar.EXPANSIONS | matrices.EXPANSIONS | warpgroups.EXPANSIONS
 
 
 class Build:

@@ -47,12 +47,10 @@ def _facts(op: OpDef) -> Iterator[str]:
         yield f"Result: {f'`{op.result}`' if isinstance(op.result, Type) else op.result.description}."
     if isinstance(op.effects, Effects) and (effects := _effects(op.effects)):
         yield f"Effects: {'; '.join(effects)}."
-    if op.needs:
-        yield (
-            f"Needs sm_{op.needs.sm}."
-            if isinstance(op.needs, Needs)
-            else "The target that it needs depends on its types."
-        )
+    if isinstance(op.needs, Needs):
+        yield f"Runs on sm_{op.needs.sm} alone." if op.needs.only else f"Needs sm_{op.needs.sm}."
+    elif op.needs:
+        yield "The target that it needs depends on its form."
 
 
 def _attribute(attribute: Attribute) -> str:

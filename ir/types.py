@@ -10,6 +10,7 @@ from ir.interning import Interned
 
 Space = Literal["Global", "Shared", "Local", "Constant"]
 Level = Literal["Unit", "Cube"]
+AsyncGroup = Literal["Warpgroup", "BulkCopy"]
 Role = Literal["A", "B", "Accumulator"]
 Layout = Literal["RowMajor", "ColMajor", "Undefined"]
 
@@ -145,7 +146,9 @@ class Barrier(Type, metaclass=Interned):
 
 @dataclass(frozen=True, eq=False)
 class Token(Type, metaclass=Interned):
-    level: Level
+    """Of an arrival at a barrier, or of a committed group."""
+
+    level: Level | AsyncGroup
 
     @cached_property
     def size(self) -> int:

@@ -186,11 +186,14 @@ def _manual(b: Builder, op: Op) -> Sequence[Value]:
 
 
 def _tiles(op: Op) -> str:
-    return f"sync.aligned.m8n8.x{op.attrs['factor']}{'.trans' if op.attrs['transpose'] else ''}.shared.b16"
+    form = mma.TILE_FORMS[op.attrs["form"]]
+    transposed = ".trans" if op.attrs["transpose"] else ""
+    return f"sync.aligned.{form.shape}.x{op.attrs['factor']}{transposed}.shared.{form.elements}"
 
 
 def _load_tiles(b: Builder, op: Op) -> Sequence[Value]:
-    (row, target), count = op.operands, op.attrs["factor"]
+    row, target = op.operands
+    count = mma.tile_registers(op)
     ptx = f"ldmatrix.{_tiles(op)} {ops.braced(0, count)}, [${count}];"
     registers = _named(ops.instruction(b, ptx, (row,), [U32] * count, _LOADS, alignment=mma.ROW_ALIGNMENT), target)
     ty = target.pointer.pointee

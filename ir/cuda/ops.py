@@ -44,6 +44,7 @@ INSTRUCTION = OpDef(
 QUOTIENT = binary("cuda.quotient", f"Divides toward zero. {_DIVISOR}", INTEGERS)
 REMAINDER = binary("cuda.remainder", f"The remainder with the sign of `lhs`. {_DIVISOR}", INTEGERS)
 ADDRESS_BITS = OpDef("cuda.address_bits", "The low bits of an address.", PURE, (_POINTER,), result=U32)
+SHARED_ADDRESS = OpDef("cuda.shared_address", "An offset into shared memory.", PURE, (_POINTER,), result=U32)
 GENERIC_ADDRESS = OpDef("cuda.generic_address", "An address that tells its space.", PURE, (_POINTER,), result=U64)
 PRINT = OpDef(
     "cuda.print",

@@ -21,7 +21,11 @@ def check_target(kernel: Kernel, target: Target, allow_asm: bool) -> list[Diagno
         needs = op.definition.needs(op) if callable(op.definition.needs) else op.definition.needs
         if needs and target.sm < needs.sm:
             subject = f"`{op.definition.name}` {needs.reason}".strip()
-            message = f"{subject} needs sm_{needs.sm} or later, and the target is {target.name}. Raise `target`."
+            wanted = f"sm_{needs.sm}" if needs.only else f"sm_{needs.sm} or later"
+            message = f"{subject} needs {wanted}, and the target is {target.name}. Raise `target`."
+            report.error(Invalid("needs-architecture", message), place, quote_op(op, kernel))
+        elif needs and needs.only and target.sm > needs.sm:
+            message = f"`{op.definition.name}` exists only on sm_{needs.sm}, not on {target.name}. Change `target`."
             report.error(Invalid("needs-architecture", message), place, quote_op(op, kernel))
         elif op.definition is text.ASM and not allow_asm:
             message = "This service does not take inline assembly. Use other ops, or ask its operator."

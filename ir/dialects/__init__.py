@@ -16,11 +16,14 @@ from ir.dialects import (
     matrix,
     memory,
     mma,
+    pending,
     plane,
     sync,
     text,
+    tile,
     tma,
     vector,
+    wgmma,
 )
 
 _MODULES = (
@@ -39,6 +42,9 @@ _MODULES = (
     tma,
     matrix,
     mma,
+    wgmma,
+    pending,
+    tile,
     text,
 )
 DIALECTS: Final = MappingProxyType(

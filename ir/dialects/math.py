@@ -115,6 +115,8 @@ IS_INF = unary("math.is_inf", "Whether it is infinite.", FLOATS, lambda _, a: ma
 
 # These have the accuracy of CUDA's maths library, whose bits we cannot know here, so they never fold.
 RSQRT = unary("math.rsqrt", "One over the square root.", FLOATS)
+CBRT = unary("math.cbrt", "The cube root, which keeps the sign.", FLOATS)
+RCBRT = unary("math.rcbrt", "One over the cube root.", FLOATS)
 EXP = unary("math.exp", "e to the power of the input.", FLOATS_OR_COMPLEX)
 EXPM1 = unary("math.expm1", "exp(x) - 1, accurate near zero.", FLOATS)
 LOG = unary("math.log", "The natural logarithm.", FLOATS_OR_COMPLEX)

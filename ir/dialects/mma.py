@@ -13,6 +13,7 @@ The shape is 16 x 8 x k. Each unit of the plane gives its share of A, B and C as
 | those, `e2m3`, `e3m2` and `e2m1`, in any mix | `f32` | 32 | sm_120 |
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ir.core import Kernel, Op, Value
@@ -74,6 +75,31 @@ _FORMS = (
 )
 
 
+@dataclass(frozen=True, slots=True)
+class TileForm:
+    """The shape and elements of the tiles of an `ldmatrix` or `stmatrix`, as PTX spells them."""
+
+    shape: str
+    elements: str
+    transposes: bool | None
+    """None leaves the choice to the kernel."""
+    registers: int = 1
+
+
+_HALF_TILES = "M8N8B16"
+TILE_FORMS = {
+    _HALF_TILES: TileForm("m8n8", "b16", None),
+    "M8N16B4x16P64": TileForm("m8n16", "b8x16.b4x16_p64", False),
+    "M8N16B6x16P32": TileForm("m8n16", "b8x16.b6x16_p32", False),
+    "M16N16B8": TileForm("m16n16", "b8", True, registers=2),
+    "M16N16B4x16P64": TileForm("m16n16", "b8x16.b4x16_p64", True, registers=2),
+    "M16N16B6x16P32": TileForm("m16n16", "b8x16.b6x16_p32", True, registers=2),
+    "M16N8B8": TileForm("m16n8", "b8", True),
+}
+_STORED_FORMS = (_HALF_TILES, "M16N8B8")
+_LOADED_FORMS = tuple(name for name in TILE_FORMS if name != "M16N8B8")
+
+
 def held_by(value: Value) -> Type:
     """The registers that a value is, or points to."""
     return value.type.pointee if isinstance(value.type, Pointer) else value.type
@@ -123,15 +149,34 @@ def _needs(op: Op) -> Needs:
     return Needs(_form(op).sm, f"with `{element_of(op.operands[0])}` and `{element_of(op.operands[1])}` at this shape")
 
 
+def tile_registers(op: Op) -> int:
+    """How many registers of each unit an `ldmatrix` or `stmatrix` moves."""
+    count: int = op.attrs["factor"] * TILE_FORMS[op.attrs["form"]].registers
+    return count
+
+
+def _tiles_need(first_sm: int) -> Callable[[Op], Needs]:
+    return lambda op: Needs(first_sm) if op.attrs["form"] == _HALF_TILES else Needs(100, f"as `{op.attrs['form']}`")
+
+
 def _check_tiles(op: Op, _: Kernel) -> None:
+    form = TILE_FORMS[op.attrs["form"]]
+    if tile_registers(op) > 4:
+        raise Invalid("bad-matrix", "At most 2 tiles of 16 x 16 move at once. Lower `factor`.", "factor")
+    if form.transposes not in (None, op.attrs["transpose"]):
+        message = (
+            f"`{op.attrs['form']}` exists only with `transpose` {'on' if form.transposes else 'off'}. Change that."
+        )
+        raise Invalid("bad-matrix", message, "transpose")
     name = "out_arr" if "out_arr" in op.definition.positions else "registers"
-    registers, size = op.operand(name), 4 * op.attrs["factor"]
+    registers = op.operand(name)
+    size = 4 * tile_registers(op)
     held = held_by(registers)
     has_spare_words = isinstance(held, Array) and held.item.size == 4 and held.size > size
     if held.size != size and not has_spare_words:
-        message = f"`{name}` has {held.size} bytes. Give it 4 for each tile, which is {size}."
+        message = f"`{name}` has {held.size} bytes. Give it the {size} that these tiles take."
         raise Invalid("size-mismatch", message, name)
-    if op.attrs["transpose"] and element_of(registers).bits != 16:
+    if form.transposes is None and op.attrs["transpose"] and element_of(registers).bits != 16:
         raise Invalid("bad-matrix", "Only 16-bit elements can be transposed. Turn `transpose` off.", "transpose")
 
 
@@ -156,6 +201,12 @@ _SHAPE = Attribute("shape", "shape", "[16, 8, k].")
 _MULTIPLIES = Effects(writes=("registers_d",), convergent=True)
 _ROWS = "Units 8t to 8t + 7 each give the address of one 16-byte row of tile t."
 _TILES = (Attribute("factor", "count", "How many tiles.", (1, 2, 4)), Attribute("transpose", "flag", default=False))
+_LOADED_FORMS_DOC = (
+    "All but the default need sm_100, and give a byte for each element. The `B4` and `B6` forms read 16 packed values "
+    "from the start of each row. `M8N16` is never transposed. `M16N16` always is, and each of its 1 or 2 tiles takes "
+    "16 rows and two registers."
+)
+_STORED_FORMS_DOC = "`M16N8B8` stores tiles of 16 x 8 bytes, always transposed, and needs sm_100."
 
 MMA_MANUAL = OpDef(
     "matrix.mma_manual", "D = A x B + C.", _MULTIPLIES, _PRODUCT, (_SHAPE,), check=_check_product, needs=_needs
@@ -176,17 +227,18 @@ LDMATRIX = OpDef(
     "may be longer, and its other items stay as they are.",
     Effects(reads=("ptr",), writes=("out_arr",), convergent=True),
     (Operand("ptr", item_pointer("Shared"), _ROWS, alignment=ROW_ALIGNMENT), Operand("out_arr", _REGISTER_VARIABLE)),
-    _TILES,
+    (*_TILES, Attribute("form", "choice", _LOADED_FORMS_DOC, _LOADED_FORMS, _HALF_TILES)),
     check=_check_tiles,
+    needs=_tiles_need(75),
 )
 STMATRIX = OpDef(
     "matrix.stmatrix",
-    "The reverse of `matrix.ldmatrix`.",
+    "The reverse of `matrix.ldmatrix`, from sm_90.",
     Effects(writes=("destination",), convergent=True),
     (Operand("registers", _REGISTERS), Operand("destination", item_pointer("Shared"), _ROWS, alignment=ROW_ALIGNMENT)),
-    _TILES,
+    (*_TILES, Attribute("form", "choice", _STORED_FORMS_DOC, _STORED_FORMS, _HALF_TILES)),
     check=_check_tiles,
-    needs=Needs(90),
+    needs=_tiles_need(90),
 )
 ROW_INDEX, COL_INDEX = (
     OpDef(

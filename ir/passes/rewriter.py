@@ -13,7 +13,7 @@ from typing import Any
 from ir.builder import Builder, Fill
 from ir.core import NO_ATTRIBUTES, Attributes, Const, Kernel, Op, Region, Value
 from ir.declare import OpDef
-from ir.dialects import branch, general, math
+from ir.dialects import branch, general, math, tile
 from ir.options import Options
 from ir.passes import fold
 from ir.passes.cse import ValueTable
@@ -179,6 +179,8 @@ class Rewriter(Builder):
             return self.if_(operands[0], fills[0], fills[1], types)
         if definition is branch.SWITCH:
             return self._switch(operands[0], op.attrs["cases"], fills, types)
+        if definition is tile.LEVEL:
+            return fills[0]() or ()
         if definition is branch.WHILE:
             return self.repeat(op, partial(self._while, *fills), (), ())
         bounds = operands[:3] if definition is branch.RANGE_LOOP else ()

@@ -1,13 +1,18 @@
 """The first copy of a kernel: sugar is expanded, checked accesses get their guards, and variables become values."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from ir.core import Kernel, Op, Value
 from ir.declare import OpDef
-from ir.dialects import memory
+from ir.diagnostics import Invalid, Report
+from ir.dialects import memory, pending, wgmma
+from ir.listing import quote_op
 from ir.options import Options
-from ir.passes.bounds import Guard, checked_spaces
+from ir.passes.bounds import checked_spaces
 from ir.passes.dce import remove_dead_code
+from ir.passes.group_counts import count_groups
+from ir.passes.pinning import Pinner, not_in_registers, pinned_by_name
 from ir.passes.places import Chosen, PromotedPointer
 from ir.passes.rewriter import Expansion
 from ir.passes.unrolling import copies_of, loops_to_unroll
@@ -22,6 +27,19 @@ _MOST_CHOSEN_LANES = 8
 
 def simplify(kernel: Kernel, options: Options, sugar: Mapping[OpDef, Expansion], for_ptx: bool) -> tuple[Kernel, bool]:
     """For our own PTX it does more to keep arrays in registers. Also says whether it did any of that."""
+    used = {op.definition for op, _ in kernel.sources}
+    if not used.isdisjoint(wgmma.PINNING):  # Pinned arrays must be found behind variables, and indexed by constants.
+        options = replace(options, optimize=True)
+        for_ptx = True
+    simpler, did_more = _simplified(kernel, options, sugar, for_ptx)
+    if pending.WAIT in used:
+        count_groups(simpler)
+    return simpler, did_more
+
+
+def _simplified(
+    kernel: Kernel, options: Options, sugar: Mapping[OpDef, Expansion], for_ptx: bool
+) -> tuple[Kernel, bool]:
     if not (for_ptx and options.optimize):
         return _promoted(kernel, options, sugar, None)
     simpler, did_more = _promoted(kernel, options, sugar, loops_to_unroll(kernel))
@@ -35,23 +53,36 @@ def _promoted(
     kernel: Kernel, options: Options, sugar: Mapping[OpDef, Expansion], worth_unrolling: Collection[Op] | None
 ) -> tuple[Kernel, bool]:
     spaces, in_memory = checked_spaces(kernel), set[int]()
+    to_pin = pinned_by_name(kernel)
     for attempt in range(_MOST_ATTEMPTS + 1):
         if attempt == _MOST_ATTEMPTS:
             in_memory = {op.origin for op in kernel.body.walk() if op.definition is memory.DECLARE_VARIABLE}
         copier = _Simplifier(kernel, options, sugar, in_memory, spaces)
         copier.worth_unrolling = worth_unrolling
+        copier.to_pin = frozenset(to_pin)
         simpler = copier.run()
         if not options.optimize:
             break
         live = remove_dead_code(simpler)
         escaped = copier.too_costly.union([value.variable for value in live if isinstance(value, PromotedPointer)])
-        if not escaped:
+        to_pin |= copier.wanted_pinned
+        is_settled = escaped <= to_pin and to_pin == copier.to_pin
+        if is_settled or attempt == _MOST_ATTEMPTS:
+            _refuse(kernel, {number: not_in_registers() for number in escaped & to_pin} | copier.left_out)
             break
         in_memory |= escaped
     return simpler, copier.did_more
 
 
-class _Simplifier(Guard):
+def _refuse(kernel: Kernel, faults: Mapping[int, Invalid]) -> None:
+    report = Report()
+    for number in sorted(faults):
+        op, place = kernel.sources[number]
+        report.error(faults[number], place, quote_op(op, kernel))
+    report.raise_errors()
+
+
+class _Simplifier(Pinner):
     worth_unrolling: Collection[Op] | None = None
     """None leaves all unrolling, and arrays with run-time indices, to whoever compiles the result."""
     did_more = False

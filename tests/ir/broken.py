@@ -1,7 +1,7 @@
 """Kernels in our JSON that each break one rule, with the code and the place of the one error that is due."""
 
 from ir import limits
-from tests.ir.samples import AT, PARAMS, kernel, sample
+from tests.ir.samples import AT, PARAMS, PREAMBLE, kernel, sample
 
 
 def op(code, field, name, /, **changes):
@@ -166,6 +166,29 @@ RULES = [
     op("bad-matrix", "scales_b", "matrix.mma_manual_scaled", scales_b="e4m3"),
     op("size-mismatch", "registers", "matrix.stmatrix", registers="f32", factor=2),
     op("bad-matrix", "transpose", "matrix.stmatrix", transpose=True),
+    op("bad-matrix", "factor", "matrix.ldmatrix", form="M16N16B8", transpose=True),
+    op("bad-matrix", "transpose", "matrix.stmatrix", form="M16N8B8", transpose=False),
+    op("needs-architecture", "", "matrix.ldmatrix", form="M8N16B4x16P64"),
+    op("bad-attribute", "stride_byte_offset", "matrix.wgmma_descriptor", stride_byte_offset=8),
+    op("bad-matrix", "", "matrix.wgmma", shape=[64, 8, 8]),
+    op("bad-matrix", "", "matrix.wgmma", a_ty="vec<f16, 2>"),
+    op("size-mismatch", "accumulator", "matrix.wgmma", shape=[64, 16, 16]),
+    op("bad-descriptor", "", "matrix.wgmma", b=0),
+    op("bad-matrix", "b_major", "matrix.wgmma", a_ty="tf32", b_ty="tf32", shape=[64, 8, 8], b_major="MN"),
+    (
+        kernel(
+            {
+                "result": "either",
+                "op": "cube.select",
+                "condition": "bool",
+                "true_value": "sums",
+                "false_value": "pinned_sums",
+            },
+            sample("matrix.wgmma", accumulator="either"),
+        ),
+        "not-in-registers",
+        f"/body/{len(PREAMBLE) + 1}",
+    ),
     op("bad-matrix", "matrix_ty", "matrix.row_index", matrix_ty="f32"),
     op("bad-format", "format_string", "cube.printf", format_string="%d\0"),
     op("bad-format", "format_string", "cube.printf", format_string="%s"),

@@ -188,6 +188,8 @@ MEANINGS = [
     # CUDA's programming guide allows its maths library up to 4 units in the last place.
     *(_widened(f"math.{name}", FLOATS, getattr(np, name), ulps=4) for name in _LIBRARY.split()),
     _widened("math.rsqrt", FLOATS, lambda x: 1 / np.sqrt(x), ulps=4),
+    _widened("math.cbrt", FLOATS, np.cbrt, ulps=4),
+    _widened("math.rcbrt", FLOATS, lambda x: 1 / np.cbrt(x), ulps=4),
     _widened("math.erf", FLOATS, lambda x: np.vectorize(math.erf)(x.astype(float)), ulps=4),
     _widened("math.arc_tan2", FLOATS, np.arctan2, 2, ulps=4),
     _widened("math.powf", FLOATS, np.power, 2, ulps=4),

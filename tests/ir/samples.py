@@ -8,7 +8,7 @@ PARAMS = [
     {"name": "t", "tensor": "f32"},
     {"name": "map", "tensor_map": "f32"},
     *({"name": f"{ty}_items", "buffer": ty} for ty in ("i32", "u32", "f16")),
-    *({"name": ty, "scalar": ty} for ty in ("bool", "u32", "i32", "f32", "f16", "c32", "e4m3")),
+    *({"name": ty, "scalar": ty} for ty in ("bool", "u32", "u64", "i32", "f32", "f16", "c32", "e4m3")),
 ]
 _VARIABLES = {
     "local": ("f32", "Local"),
@@ -22,6 +22,7 @@ _VARIABLES = {
     "tall_c": ("matrix<Accumulator, f32, 32x8x16>", "Local"),
     "whole_c": ("matrix<Accumulator, i32, 16x16x16>", "Local"),
     "sums": ("array<f32, 4>", "Local"),
+    "pinned_sums": ("array<f32, 4>", "Local"),
 }
 _ITEMS = {"g": "x", "s": "shared", "gi": "i32_items", "gu": "u32_items", "gh": "f16_items"}
 PREAMBLE = [
@@ -33,6 +34,7 @@ PREAMBLE = [
     {"result": "v", "op": "vector.broadcast", "input": "f32", "type": "vec<f32, 4>"},
     {"op": "barrier.init", "barrier": "barrier", "arrival_count": 1},
     {"result": "token", "op": "barrier.arrive", "barrier": "barrier"},
+    {"result": "group", "op": "pending.ready", "group": "BulkCopy"},
 ]
 AT = f"/body/{len(PREAMBLE)}"
 
@@ -97,6 +99,21 @@ _FIELDS = {
     "matrix.mma_manual_scaled": _SUMS | _FP8 | {"scales_a": {"ue8m0": 1}, "scales_b": {"ue8m0": 2}, "scales_factor": 1},
     "matrix.ldmatrix": {"ptr": "s", "out_arr": "sums", "factor": 4},
     "matrix.stmatrix": {"registers": "v", "destination": "s", "factor": 4},
+    "matrix.wgmma_descriptor": {"ptr": "s", "leading_byte_offset": 128, "stride_byte_offset": 256},
+    "matrix.wgmma_fence_operand": {"registers": "pinned_sums"},
+    "matrix.wgmma": {
+        "a": "u64",
+        "b": "u64",
+        "accumulator": "pinned_sums",
+        "a_ty": "f16",
+        "b_ty": "f16",
+        "shape": [64, 8, 16],
+    },
+    "matrix.wgmma_wait_group": {"max_pending": 0},
+    "pending.commit": {"group": "BulkCopy"},
+    "pending.ready": {"group": "Warpgroup"},
+    "pending.wait": {"token": "group"},
+    "tile.level": {"body": []},
     "matrix.row_index": _POSITION,
     "matrix.col_index": _POSITION,
 }

@@ -17,7 +17,18 @@ from tests.ir.samples import in_its_place, kernel, sample
 from tests.ir.sketch import legal, read
 
 ROOT = Path(__file__).parents[2]
-RUN_KERNELS = ["atomics", "casts", "control", "launch_values", "memory", "passes", "planes", "text", "vectors"]
+RUN_KERNELS = [
+    "atomics",
+    "casts",
+    "control",
+    "launch_values",
+    "memory",
+    "passes",
+    "planes",
+    "text",
+    "vectors",
+    "groups",
+]
 BY_F_STRING = {"matrix.row_index", "matrix.col_index", "matrix.mma_manual_scaled"}
 
 

@@ -1,5 +1,7 @@
 """Each op compiles to a cubin on every target that can run it, and is refused by name on the others."""
 
+import re
+
 import pytest
 
 from ir.cuda.targets import TARGETS
@@ -9,12 +11,13 @@ from tests.ir.samples import AT, in_its_place, kernel, sample
 from tests.ir.sketch import build, errors, read
 
 FOUR = ["sm_75", "sm_80", "sm_90", "sm_120"]
+HOPPER_ONLY = [name for name in OPS if name.startswith("matrix.wgmma")]
 FIRST_SM = {
     # From the target notes of the PTX ISA.
     **dict.fromkeys(["barrier.copy_async", "barrier.commit_copy_async"], 80),
     **dict.fromkeys(["barrier.memcpy_async_tx", "barrier.arrive_and_expect_tx", "barrier.expect_tx"], 90),
     **dict.fromkeys([name for name in OPS if name.startswith("tma.")], 90),
-    "matrix.stmatrix": 90,
+    **dict.fromkeys(["matrix.stmatrix", "pending.commit", "pending.wait", *HOPPER_ONLY], 90),
     "matrix.mma_manual_scaled": 120,
 }
 UNIT_LEVEL = ["init", "memcpy_async", "commit_copy_async", "arrive", "wait_parity", "arrive_and_wait"]
@@ -41,6 +44,8 @@ USES = [
 
 
 def runs_on(op, target):
+    if op["op"] in HOPPER_ONLY:
+        return target == "sm_90"
     return TARGETS[target].sm >= FIRST_SM.get(op["op"], 0)
 
 
@@ -55,12 +60,13 @@ def test_every_op_that_the_target_has_compiles(backend, target, optimize):
     assert "#include" not in lowered.cuda.source
 
 
-@pytest.mark.parametrize("target", FOUR[:-1])
+@pytest.mark.parametrize("target", FOUR)
 def test_every_other_op_names_the_architecture_that_it_needs(target):
     refused = [op for op in USES if not runs_on(op, target)]
     for op, error in zip(refused, errors(kernel(*refused), target), strict=True):
         assert error.code == "needs-architecture"
-        assert f"`{op['op']}` needs sm_{FIRST_SM[op['op']]} or later" in error.message
+        assert re.match(f"`{op['op']}` (needs|exists only on) sm_{FIRST_SM[op['op']]}", error.message)
+        assert ("or later" in error.message) == (op["op"] not in HOPPER_ONLY)
 
 
 def manual(a, b, depth, lanes, **more):
@@ -104,3 +110,18 @@ def test_a_cluster_needs_sm_90(target):
         [error] = errors(document, target)
         assert (error.code, error.pointer) == ("needs-architecture", "/cluster_dim")
         assert "sm_90" in error.message
+
+
+@pytest.mark.parametrize("backend", ["ptx", "nvrtc"])
+@pytest.mark.parametrize("target", ["sm_100", "sm_103", "sm_110", "sm_120", "sm_121"])
+def test_tiles_of_bytes_move_from_sm_100(target, backend):
+    moves = [
+        *(sample("matrix.ldmatrix", form=f"M8N16{packing}") for packing in ("B4x16P64", "B6x16P32")),
+        *(
+            sample("matrix.ldmatrix", form=f"M16N16{packing}", factor=2, transpose=True)
+            for packing in ("B8", "B4x16P64", "B6x16P32")
+        ),
+        sample("matrix.stmatrix", form="M16N8B8", transpose=True),
+    ]
+    ptx = build(read(kernel(*moves)), target, optimize=False, backend=backend)[1].ptx
+    assert len(set(re.findall(r"(?:ld|st)matrix\.sync\S+", ptx))) == len(moves)

@@ -36,6 +36,7 @@ def test_no_rule_is_left_unbroken(monkeypatch):
     for document, _, _ in BROKEN:
         errors(document)
     errors(kernel(cluster_dim=[2, 1, 1]), "sm_80")
+    errors(kernel(sample("matrix.wgmma")), "sm_100")
     with pytest.raises(KernelError, match="does not take inline assembly"):
         compiler.check(read(kernel(sample("cube.asm"))), TARGETS["sm_90"], allow_asm=False)
     rules = {

@@ -9,7 +9,7 @@ from ir.cuda.emit.writer import Emit, Writer
 from ir.declare import OpDef
 from ir.dialects import general, launch, memory, vector
 from ir.numbers import to_bits
-from ir.passes import markers
+from ir.passes import markers, pinned
 from ir.types import BOOL, HALVES, U16, U32, Array, Scalar, Type, Vector, item_of, unsigned
 
 _REGISTERS = {"UnitPos": "threadIdx", "CubePos": "blockIdx", "CubeCount": "gridDim"}
@@ -143,6 +143,10 @@ TABLE: dict[OpDef, Emit] = {
     markers.UNDEFINED: "{{}}",
     markers.OVERRUN: _overrun,
     ops.GENERIC_ADDRESS: "reinterpret_cast<u64>({0})",
+    pinned.REGISTER: lambda w, op: w.line(f"{w.declare(op.result)} = 0;"),
+    pinned.READ: "{0}",
+    pinned.WRITE: "{0} = {1}",
+    ops.SHARED_ADDRESS: "u32(__cvta_generic_to_shared({0}))",
     ops.ADDRESS_BITS: "u32(reinterpret_cast<u64>({0}))",
     vector.EXTRACT: lambda w, op: w.alias(op, _member(w, op.operands[0], op.attrs["index"])),
     vector.CONSTRUCT: lambda w, op: _construct(w, op.result.type, list(op.operands)),

@@ -9,6 +9,7 @@ from ir.cuda.emit.writer import Emit, Writer
 from ir.declare import PURE, Effects, OpDef
 from ir.dialects import general, sync
 from ir.dialects.text import PLACEHOLDER
+from ir.passes import pinned
 from ir.types import BOOL, U32, Pointer, Scalar, TensorMapHandle, Type
 
 _SHUFFLES = {"index": "__shfl_sync", "xor": "__shfl_xor_sync", "up": "__shfl_up_sync", "down": "__shfl_down_sync"}
@@ -32,6 +33,8 @@ def wrapped(w: Writer, ptx: str, operands: Sequence[Value], result: Type | None,
 
 def _instruction(w: Writer, op: Op) -> str | None:
     ptx, effects = op.attrs["ptx"], op.effects
+    if op.operands and op.operands[0].made_by(pinned.REGISTER):
+        return _in_place(w, op)
     if len(op.results) <= 1 and not op.attrs["verbatim"]:
         return wrapped(w, ptx, op.operands, op.result.type if op.results else None, effects)
     for result in op.results:
@@ -42,6 +45,13 @@ def _instruction(w: Writer, op: Op) -> str | None:
         if result.type is BOOL:
             w.expressions[result] = f"bool({w(result)})"
     return None
+
+
+def _in_place(w: Writer, op: Op) -> str:
+    """Its pinned registers come first, and are both read and written."""
+    registers = [(w(value), value.type) for value in op.operands]
+    count = sum(value.made_by(pinned.REGISTER) is not None for value in op.operands)
+    return _statement(op.attrs["ptx"], registers[:count], registers[count:], op.effects, "+")
 
 
 def _output_type(ty: Type) -> Type:
@@ -74,7 +84,9 @@ def _input(text: str, ty: Type) -> str:
     return f'"{_constraint(ty)}"({text})'
 
 
-def _statement(ptx: str, outputs: Sequence[_Register], inputs: Sequence[_Register], effects: Effects) -> str:
+def _statement(
+    ptx: str, outputs: Sequence[_Register], inputs: Sequence[_Register], effects: Effects, mode: str = "="
+) -> str:
     """C++ has no constraint for a predicate, so a bool goes in and out as a word."""
     flags = [number for number, (_, ty) in enumerate((*outputs, *inputs)) if ty is BOOL]
     text = PLACEHOLDER.sub(
@@ -87,7 +99,7 @@ def _statement(ptx: str, outputs: Sequence[_Register], inputs: Sequence[_Registe
         text = f"{{ {declared}{before}{text}\n{after}}}"
     sections = [
         string_literal(text),
-        ", ".join(f'"={_constraint(ty)}"({name})' for name, ty in outputs),
+        ", ".join(f'"{mode}{_constraint(ty)}"({name})' for name, ty in outputs),
         ", ".join(_input(*register) for register in inputs),
     ]
     if effects.reads or effects.writes or effects.orders:

@@ -9,7 +9,7 @@ from ir.core import Const, Kernel, Op
 from ir.cuda import ops
 from ir.declare import OpDef
 from ir.dialects import bitwise, branch, cmp, general, launch, math, memory, sync, vector
-from ir.passes import markers
+from ir.passes import markers, pinned
 from ir.types import BOOL, F32, F64, HALVES, I32, I64, TF32, U32, U64, Scalar, Type
 
 Rule = Callable[[Op], bool]
@@ -18,6 +18,8 @@ WORDS = frozenset({I32, U32, I64, U64})
 REALS = frozenset({F32, TF32, F64})
 REGISTER_BUILTINS = frozenset(name + axis for name in ("UnitPos", "CubePos", "CubeCount") for axis in launch.AXES)
 LIBRARY: dict[OpDef, str] = {
+    math.CBRT: "cbrt",
+    math.RCBRT: "rcbrt",
     math.EXP: "exp",
     math.EXPM1: "expm1",
     math.LOG: "log",
@@ -96,7 +98,7 @@ _AS_THEY_ARE = (
     *(general.POISON, general.REINTERPRET_CAST, general.COMMENT, vector.CONSTRUCT, vector.EXTRACT),
     *(launch.BUFFER_LEN, launch.LEN, launch.RANK, launch.SHAPE, launch.STRIDE, launch.TENSOR_MAP_DATA),
     *(ops.ADDRESS_BITS, ops.GENERIC_ADDRESS, ops.ACTIVE_MASK, ops.SHUFFLE, ops.VOTE, ops.BALLOT, ops.REDUCE),
-    *(markers.UNDEFINED, markers.OVERRUN),
+    *(markers.UNDEFINED, markers.OVERRUN, pinned.REGISTER, pinned.READ, pinned.WRITE, ops.SHARED_ADDRESS),
 )
 LEGAL: dict[OpDef, Rule] = {
     **dict.fromkeys(_ON_WORDS, _on(*WORDS)),

@@ -201,6 +201,7 @@ EXPANSIONS: dict[OpDef, Expansion] = {
     memory.FREE: lambda _, __: (),
     general.COMMENT: lambda _, __: (),
     cuda.ADDRESS_BITS: lambda b, op: b.cast(registers_of(b, op.operands[0])[0], U32),
+    cuda.SHARED_ADDRESS: lambda b, op: registers_of(b, op.operands[0]),
     cuda.GENERIC_ADDRESS: _generic,
     cuda.INSTRUCTION: _instruction,
     markers.OVERRUN: _overrun,

@@ -7,6 +7,7 @@ from ir.core import Op, Value
 from ir.cuda.machine import ops
 from ir.cuda.machine.addresses import WIDEST_ACCESS
 from ir.cuda.machine.bits import KnownBits, lowest_bit
+from ir.passes import pinned
 from ir.types import Type
 
 _ACCESSES = (ops.LOAD, ops.FIXED_LOAD, ops.STORE)
@@ -42,7 +43,7 @@ def _runs(region: list[Op]) -> Iterator[list[Op]]:
     open_runs: defaultdict[str, dict[object, list[Op]]] = defaultdict(dict)
     for op in region:
         if op.definition not in _ACCESSES:
-            if not op.definition.pure and open_runs and (op.regions or not op.effects.mergeable):
+            if not op.definition.pure and open_runs and _ends_runs(op):
                 yield from (run for runs in open_runs.values() for run in runs.values())
                 open_runs.clear()
             continue
@@ -53,6 +54,10 @@ def _runs(region: list[Op]) -> Iterator[list[Op]]:
             yield runs.pop(other)
         runs.setdefault(key, []).append(op)
     yield from (run for runs in open_runs.values() for run in runs.values())
+
+
+def _ends_runs(op: Op) -> bool:
+    return bool(op.regions) or not (op.effects.mergeable or op.definition is pinned.READ)
 
 
 def _conflicts(access: Op, run: list[Op]) -> bool:

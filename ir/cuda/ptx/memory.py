@@ -6,10 +6,10 @@ from ir.core import Const, Op
 from ir.cuda.machine import ops
 from ir.cuda.machine.registers import size_in_memory
 from ir.cuda.ptx.table import Overrun
-from ir.cuda.ptx.writer import LONGS, Print, PtxWriter
+from ir.cuda.ptx.writer import LONGS, PINNED, Print, PtxWriter
 from ir.declare import OpDef
 from ir.numbers import to_bits
-from ir.passes import markers
+from ir.passes import markers, pinned
 from ir.passes.places import initial_items
 from ir.types import HALVES, U32, Kind, Scalar, Type, member_of
 
@@ -97,12 +97,19 @@ def _overrun(w: PtxWriter, op: Op) -> None:
     w.line(f"\tmov.{ty} %s, %s; // The index of a {op.attrs['action']}", w.fresh(source.family), source)
 
 
+def _pinned_register(w: PtxWriter, op: Op) -> None:
+    w.registers[op.result] = w.fresh(PINNED)
+
+
 TABLE: dict[OpDef, Print] = {
     ops.LOAD: _load,
     ops.FIXED_LOAD: _load,
     ops.STORE: _store,
     ops.VARIABLE: _variable,
     ops.TENSOR_MAP: _tensor_map,
+    pinned.REGISTER: _pinned_register,
+    pinned.READ: lambda w, op: w.move(w.define(op.result), w.source(op.operands[0])),
+    pinned.WRITE: lambda w, op: w.move(*map(w.source, op.operands)),
     markers.UNDEFINED: _undefined,
     markers.OVERRUN: _overrun,
 }

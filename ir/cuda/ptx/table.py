@@ -6,6 +6,9 @@ Lines count from 1, and ops by their number, which is the same in every form of 
 from dataclasses import dataclass, field
 from typing import Literal
 
+PINNED_PREFIX = "%pin"
+"""Starts the name of each register that a warpgroup's product keeps in place. Only the kernel's ops move these."""
+
 
 @dataclass(frozen=True, slots=True)
 class Overrun:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ir.core import Const, Kernel, Op, Region, Value
 from ir.cuda.ptx.library import Library
-from ir.cuda.ptx.table import LineTable
+from ir.cuda.ptx.table import PINNED_PREFIX, LineTable
 from ir.declare import OpDef
 from ir.numbers import to_bits
 from ir.options import Options
@@ -25,11 +25,12 @@ class Family(NamedTuple):
     type: str
 
 
-FAMILIES = PREDICATES, SHORTS, WORDS, LONGS = (
+FAMILIES = PREDICATES, SHORTS, WORDS, LONGS, PINNED = (
     Family("%p", "pred"),
     Family("%rs", "b16"),
     Family("%r", "b32"),
     Family("%rd", "b64"),
+    Family(PINNED_PREFIX, "b32"),
 )
 
 

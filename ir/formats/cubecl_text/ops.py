@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from ir.core import Const, Kernel, Region, Value, constant
 from ir.declare import SPLIT, OpDef
 from ir.diagnostics import Invalid, Report, quote, suggest
-from ir.dialects import OPS, barrier, branch, cmp, general, launch, math, memory, tma, vector
+from ir.dialects import OPS, barrier, branch, cmp, general, launch, math, memory, tile, tma, vector, wgmma
 from ir.dialects.classes import is_data
 from ir.formats.cubecl_text.syntax import Slice, parse_attributes, parse_constant, parse_type, split_list
 from ir.formats.reader import Reader, Reported, follows_mode
@@ -19,6 +19,7 @@ from ir.scopes import Scopes
 from ir.types import (
     U8,
     UNKNOWN,
+    Array,
     Kind,
     Matrix,
     Pointer,
@@ -133,6 +134,10 @@ class OpReader(Reader):
             target, given = definition.positions[_MOVES[definition]], operands[definition.positions.get("source", 1)]
             is_copy = definition is not memory.STORE and isinstance(given.type, Pointer)
             operands[target] = self.downcast(operands[target], given.pointer.pointee if is_copy else given.type)
+        if definition is wgmma.MMA and operands and isinstance(operands[0].type, Array):
+            # CubeCL loads A's array just before, but the product goes on reading the variable's own registers.
+            loaded = operands[0].made_by(memory.LOAD)
+            operands[0] = loaded.operands[0] if loaded else operands[0]
         if len(types) == 1 and (shortcut := self.shortcut(definition, operands, types[0])):
             return (shortcut,)
         return self.add(definition, operands, attrs, types, regions)
@@ -285,6 +290,10 @@ class OpReader(Reader):
         lane, ty = self.value(name), self.value_type(type_text)
         return (lane,) if lane.type == ty else self.add(vector.BROADCAST, (lane,), types=(ty,))
 
+    def level(self, regions: Sequence[Region], types: str) -> Sequence[Entity]:
+        self.check_regions(tile.LEVEL, (), {}, regions)
+        return self.add(tile.LEVEL, (), types=[self.value_type(ty) for ty in split_list(types)], regions=regions)
+
     def read_scalar(self, _: Sequence[Region], type_text: str, index: str) -> Sequence[Entity]:
         printed = type_text.strip()
         group = printed.removeprefix("cube.") if printed in ("cube.index", "cube.flex32") else str(self.type(printed))
@@ -367,6 +376,7 @@ _FORMS: dict[str, tuple[str, _Read]] = {
     "cube.read_scalar": (rf"<(.+?)>\[{_COUNT}\] : .+", OpReader.read_scalar),
     "cube.read_builtin": (r"\((\w+)\) : (.+)", _stated(launch.READ_BUILTIN, "builtin")),
     "cube.buffer_len": (rf"buffer_{_COUNT}: (.+)", _stated(launch.BUFFER_LEN, "buffer_idx", int)),
+    "tile.level": (r":(.*)", OpReader.level),
     "branch.if": (rf"{_NAME} then", _plain(branch.IF)),
     "branch.while": ("while", _plain(branch.WHILE)),
     "branch.yield": (r"\((.*)\)", _plain(branch.YIELD)),

@@ -15,6 +15,7 @@ from ir.numbers import convert
 from ir.types import (
     F32,
     SCALARS,
+    AsyncGroup,
     Barrier,
     Layout,
     Level,
@@ -36,6 +37,16 @@ _FLOAT = r"([-+]?(?:Inf|NaN|[0-9]{1,400}(?:\.[0-9]{0,400})?(?:[Ee][-+]?[0-9]{1,4
 _INTEGER = re.compile(r"<(-?[0-9]{1,20}): [su]?i[0-9]+>")
 _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"|[\[\](){}<>,]')
 _ESCAPE = re.compile(r"\\(?:u\{([0-9a-fA-F]{1,5}|10[0-9a-fA-F]{4})\}|(.))")
+_CHOICES = (
+    "cube.async_group",
+    "cube.sync_scope",
+    "cube.wait_until",
+    "matrix.layout",
+    "matrix.ldmatrix_form",
+    "matrix.stmatrix_form",
+    "matrix.wgmma_major",
+    "matrix.wgmma_swizzle",
+)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "0": "\0"}
 
 
@@ -83,6 +94,8 @@ def _parse_type(text: str, address_type: Scalar) -> Type:
         return Slice(inner) if match[1] == "cube.slice" else inner
     if match := re.fullmatch(r"cube\.barrier(_token barrier_token<cube\.barrier)? barrier<(Unit|Cube)>>?", text):
         return (Token if match[1] else Barrier)(cast(Level, match[2]))
+    if match := re.fullmatch(r"cube\.group_token group_token<(Warpgroup|BulkCopy)>", text):
+        return Token(cast(AsyncGroup, match[1]))
     match = re.fullmatch(rf"cube\.matrix (A|B|Accumulator)<Plane, (.+), {_SHAPE}, (RowMajor|ColMajor|Undefined)>", text)
     if match and isinstance(element := parse_type(match[2], address_type), Scalar):
         m, n, k = map(int, match.group(3, 4, 5))
@@ -158,8 +171,10 @@ def _parse_attribute(text: str, address_type: Scalar) -> tuple[str, Any]:
         return "flag", value != "false"
     if tag == "builtin.string" and len(value) >= 2 and value[0] == value[-1] == '"':
         return "text", unescape(value[1:-1])
-    if tag in ("cube.sync_scope", "matrix.layout"):
+    if tag in _CHOICES:
         return "choice", value
+    if tag == "builtin.type":
+        return "type", parse_type(value, address_type)
     if tag == "asm.memory_clobbers":
         return "choice", next((kind for kind in ("Nomem", "Readonly") if value.strip("()") == kind), "ReadWrite")
     if tag == "matrix.type":

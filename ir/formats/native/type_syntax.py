@@ -8,6 +8,7 @@ from ir.formats.type_rules import MAX_TYPE_CHARS, checked_array, checked_vector
 from ir.types import (
     F32,
     SCALARS,
+    AsyncGroup,
     Barrier,
     Layout,
     Level,
@@ -51,6 +52,8 @@ def _parse(text: str, scalars: dict[str, Scalar]) -> Type:
         return Pointer(_parse(match[1], scalars), "Global", int(match[2]))
     if match := re.fullmatch(r"(barrier|token)<(Unit|Cube)>", text):
         return (Barrier if match[1] == "barrier" else Token)(cast(Level, match[2]))
+    if match := re.fullmatch(r"token<(Warpgroup|BulkCopy)>", text):
+        return Token(cast(AsyncGroup, match[1]))
     if match := re.fullmatch(rf"tensor_map<{_NUMBER}>", text):
         return TensorMapHandle(int(match[1]))
     shape = "x".join([_NUMBER] * 3)
