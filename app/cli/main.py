@@ -9,6 +9,7 @@ import click
 
 _COMMANDS = MappingProxyType(
     {
+        "bundle": "app.cli.bundle:bundle_command",
         "check": "app.cli.check:check_command",
         "compile": "app.cli.compile:compile_command",
         "convert": "app.cli.convert:convert_command",

@@ -11,7 +11,7 @@ use cubecl_ir::{
     types::MatrixIdent,
 };
 
-use crate::Target;
+use crate::{Target, version};
 
 /// That of `cuMallocPitch`, so that tensors get the strides that they get on a GPU.
 const ALLOCATION_ALIGNMENT: u64 = 512;
@@ -51,6 +51,7 @@ pub(crate) fn device_properties(target: Target) -> DeviceProperties {
         DeviceProperties::new(features(target.sm), memory, hardware(target), TimingMethod::System, identity);
     add_types(&mut properties, target.sm);
     add_atomics(&mut properties, target.sm);
+    version::add_features(&mut properties, target);
     properties
 }
 

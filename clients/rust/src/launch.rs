@@ -6,9 +6,10 @@ use cubecl_server::{
     server::{KernelArguments, KernelResource, ServerError, TensorMapMeta},
     tma::{OobFill, TensorMapFormat, TensorMapInterleave, TensorMapPrefetch, TensorMapSwizzle},
 };
+use cubekiln_core::answers::Buffer;
 use serde_json::{Value, json};
 
-use crate::{memory::Memory, report::failure, service::Buffer};
+use crate::{errors::failure, memory::Memory};
 
 pub(crate) fn to_json(
     cube_count: [u32; 3],

@@ -3,37 +3,43 @@
 use std::{
     collections::HashMap,
     io::{self, Write},
-    path::PathBuf,
 };
 
 use cubecl_ir::DeviceProperties;
 use cubecl_server::{
+    compiler::CompilationError,
     id::KernelId,
-    kernel::{BufferIOAttr, CubeKernel},
+    kernel::{BufferIOAttr, CubeKernel, define_kernel},
     server::{KernelArguments, LaunchError, ServerError},
     validation::{validate_cube_dim, validate_units},
 };
+use cubekiln_core::{
+    answers::Compiled,
+    export,
+    kernel::Kernel,
+    log::Log,
+    report,
+    service::{CallError, Service},
+};
 
 use crate::{
-    Settings, export,
-    kernel::KernelFile,
+    Settings, definition,
+    errors::{self, failure},
     launch,
     memory::Memory,
-    report::{self, Log},
-    service::{Binding, Service},
 };
 
 pub(crate) struct Launcher {
+    settings: Settings,
     service: Option<Service>,
-    export: Option<PathBuf>,
-    strict: bool,
-    max_shared: usize,
     kernels: HashMap<KernelId, Known>,
     pub log: Log,
 }
 
 struct Known {
-    file: KernelFile,
+    /// The function's name and a hash of its types, sizes and comptime arguments, which tells its variants apart.
+    name: String,
+    kernel: Kernel,
     /// None with no service.
     key: Option<String>,
     /// What the kernel does with each binding. It is empty with no service, and CubeCL then goes by the signature.
@@ -43,14 +49,13 @@ struct Known {
 
 impl Launcher {
     pub fn new(settings: &Settings) -> Self {
-        Self {
-            service: settings.url.as_deref().map(|url| Service::new(url, settings)),
-            export: settings.export.clone(),
-            strict: settings.strict,
-            max_shared: settings.target.shared_kib * 1024,
-            kernels: HashMap::new(),
-            log: Log::default(),
+        let mut settings = settings.clone();
+        if settings.options.get("backend").is_some_and(|backend| backend == "nvrtc") {
+            // The simulator runs NVRTC's build with line info. Asking for that one saves a second compile.
+            settings.options.entry("line_info").or_insert(true.into());
         }
+        let service = settings.url.as_deref().map(|url| Service::new(url, &settings));
+        Self { settings, service, kernels: HashMap::new(), log: Log::default() }
     }
 
     /// Exports and compiles a kernel the first time it is seen, and says what it does with each binding.
@@ -65,22 +70,22 @@ impl Launcher {
         }
         validate_cube_dim(properties, id)?;
         validate_units(properties, id)?;
-        let file = KernelFile::of(kernel).map_err(LaunchError::from)?;
-        if let Some(folder) = &self.export {
-            export::kernel(folder, &file.name, &file.json)?;
+        let mut known = Known::of(kernel).map_err(LaunchError::from)?;
+        let name = &known.name;
+        if let Some(folder) = &self.settings.export {
+            export::kernel(folder, name, &known.kernel).map_err(failure)?;
         }
-        let (mut key, mut io) = (None, Vec::new());
         if let Some(service) = &self.service {
-            let compiled =
-                service.compile(&file.json).map_err(|error| report::call_error(&file.name, error, self.max_shared))?;
+            let compiled: Compiled = service
+                .compile(&known.kernel, self.settings.target, None)
+                .map_err(|error| call_error(name, error, &self.settings))?;
             if !compiled.diagnostics.is_empty() {
-                self.log.say(&format!("Kernel `{}` has warnings:{}", file.name, report::list(&compiled.diagnostics)));
+                self.log.say(&format!("Kernel `{name}` has warnings:{}", report::list(&compiled.diagnostics)));
             }
-            key = Some(compiled.key);
-            io = compiled.manifest.bindings.iter().map(usage).collect();
+            known.key = Some(compiled.key);
+            known.io = compiled.manifest.bindings.iter().map(definition::usage).collect();
         }
-        self.kernels.insert(id.clone(), Known { file, key, io: io.clone(), launched: false });
-        Ok(io)
+        Ok(self.kernels.entry(id.clone()).or_insert(known).io.clone())
     }
 
     /// Runs a kernel that `prepare` took, and puts what it wrote into `memory`.
@@ -92,10 +97,10 @@ impl Launcher {
         memory: &mut Memory,
     ) -> Result<(), ServerError> {
         let known = self.kernels.get_mut(id).expect("a kernel is prepared before it is run");
-        let name = &known.file.name;
+        let name = &known.name;
         let launch = launch::to_json(cube_count, arguments, memory)?;
-        if let Some(folder) = self.export.as_ref().filter(|_| !known.launched) {
-            export::launch(folder, name, &launch)?;
+        if let Some(folder) = self.settings.export.as_ref().filter(|_| !known.launched) {
+            export::launch(folder, name, &launch).map_err(failure)?;
         }
         known.launched = true;
         let (Some(service), Some(key)) = (&self.service, &known.key) else {
@@ -105,14 +110,14 @@ impl Launcher {
         };
 
         let run = service
-            .run(key, &known.file.json, launch)
-            .map_err(|error| report::call_error(name, error, self.max_shared))?;
+            .run(key, &known.kernel, self.settings.target, &launch)
+            .map_err(|error| call_error(name, error, &self.settings))?;
         let _ = io::stdout().write_all(run.stdout.as_bytes());
         if run.truncated {
             self.log.say(&format!("The service cut short what kernel `{name}` printed, or its findings."));
         }
         match report::trouble(name, &run) {
-            Some(trouble) if self.strict || run.status != "ok" => return Err(report::failure(trouble)),
+            Some(trouble) if self.settings.strict || run.status != "ok" => return Err(failure(trouble)),
             Some(trouble) => self.log.say(&trouble),
             None => {}
         }
@@ -120,11 +125,19 @@ impl Launcher {
     }
 }
 
-fn usage(binding: &Binding) -> BufferIOAttr {
-    match (binding.read, binding.written) {
-        (true, true) => BufferIOAttr::ReadWrite,
-        (true, false) => BufferIOAttr::ReadOnly,
-        (false, true) => BufferIOAttr::WriteOnly,
-        (false, false) => BufferIOAttr::Dead,
+impl Known {
+    fn of(kernel: &dyn CubeKernel) -> Result<Self, CompilationError> {
+        if let Some(source) = kernel.source() {
+            let what = format!("`{}` is written in {}", kernel.name(), source.lang);
+            return Err(definition::refusal(format!("{what}, and cubekiln takes only #[cube] kernels.")));
+        }
+        let defined = define_kernel(kernel)?;
+        let hash = kernel.id().entrypoint_name("");
+        let name = format!("{}{hash}", defined.settings.kernel_name.trim_end_matches(&hash));
+        Ok(Self { kernel: definition::to_kernel(&name, &defined)?, name, key: None, io: Vec::new(), launched: false })
     }
+}
+
+fn call_error(kernel: &str, error: CallError, settings: &Settings) -> ServerError {
+    errors::call_error(kernel, error, settings.target.shared_kib * 1024)
 }

@@ -3,21 +3,17 @@
 //! Use [`CubekilnRuntime`] where you would use `CudaRuntime`. It takes its [`Settings`] from the environment;
 //! [`client`] takes them from you. Buffers live in this process, and travel with each launch.
 
-mod export;
+mod definition;
+mod errors;
 mod features;
-mod kernel;
 mod launch;
 mod launcher;
 mod memory;
-mod report;
 mod runtime;
 mod server;
-mod service;
-mod settings;
-mod target;
+mod version;
 
 pub use cubecl_server::{device::CudaDevice, runtime::Runtime};
+pub use cubekiln_core::{KernelCache, RunOn, Settings, SettingsError, Target};
 pub use runtime::{CubekilnRuntime, client};
 pub use server::CubekilnServer;
-pub use settings::{RunOn, Settings, SettingsError};
-pub use target::Target;

@@ -10,7 +10,6 @@ use cubecl_common::{
 use cubecl_environment::{future::DynFut, stream::StreamId};
 use cubecl_server::{
     allocator::PitchedMemoryLayoutPolicy,
-    dry_run::LaunchMode,
     id::KernelId,
     kernel::CubeKernel,
     logging::ServerLogger,
@@ -24,7 +23,13 @@ use cubecl_server::{
     timestamp_profiler::TimestampProfiler,
 };
 
-use crate::{Settings, features, launcher::Launcher, memory::Memory, report, runtime::environment_settings};
+use crate::{
+    Settings, errors, features,
+    launcher::Launcher,
+    memory::Memory,
+    runtime::environment_settings,
+    version::{self, LaunchMode},
+};
 
 /// The device behind a client. It runs one launch at a time.
 pub struct CubekilnServer {
@@ -64,7 +69,7 @@ impl CubekilnServer {
             CubeCount::Dynamic(binding) => {
                 self.memory.ensure_written([binding].into_iter())?;
                 let words = self.memory.bytes(binding)?.as_chunks().0.first_chunk();
-                let words = words.ok_or_else(|| report::failure("A dynamic cube count needs three u32.".into()))?;
+                let words = words.ok_or_else(|| errors::failure("A dynamic cube count needs three u32.".into()))?;
                 Ok(words.map(u32::from_ne_bytes))
             }
         }
@@ -72,7 +77,7 @@ impl CubekilnServer {
 
     /// A failure is on the launch's outputs already, but no one may ever read those.
     fn announce(&mut self, kernel: &KernelId, error: ServerError, unclaimed: bool, stream: StreamId) {
-        self.launcher.log.say(&report::summary(kernel.short_name(), &error));
+        self.launcher.log.say(&errors::summary(kernel.short_name(), &error));
         if unclaimed {
             self.unclaimed.entry(stream).or_insert(error);
         } else if !error.is_refusal() {
@@ -92,14 +97,15 @@ impl Server for CubekilnServer {
         mode: LaunchMode,
     ) {
         let id = kernel.id();
+        let is_skipped = version::only_compiles(mode);
         let prepared = self.launcher.prepare(&id, &*kernel, &self.utilities.properties);
-        let outputs: Vec<_> = match mode.is_skipped() {
+        let outputs: Vec<_> = match is_skipped {
             true => Vec::new(),
             false => arguments.buffers_written(prepared.as_deref().ok()).cloned().collect(),
         };
-        let unclaimed = outputs.is_empty() && !mode.is_skipped();
+        let unclaimed = outputs.is_empty() && !is_skipped;
         let io = match prepared {
-            Ok(_) if mode.is_skipped() => return,
+            Ok(_) if is_skipped => return,
             Ok(io) => io,
             Err(error) => {
                 failed_writing(self, stream, outputs, error.clone());

@@ -43,7 +43,7 @@ mod runtime_tests {
         /// It loads a matrix from 4 bytes past a multiple of 32, which PTX leaves undefined.
         pub fn test_simple_1_vectorized_offset<R: Runtime>(_: Client, cube_dim: CubeDim) {
             let test = real_core::runtime_tests::cmma::test_simple_1_vectorized_offset::<R>;
-            assert_stops_at("misaligned: ", |client| test(client, cube_dim));
+            assert_stops_at("misaligned", |client| test(client, cube_dim));
         }
     }
 }
@@ -58,7 +58,7 @@ mod tests {
 
         /// It copies four items out of a shared array that has one.
         pub fn run_test_write_shared_memory<R: Runtime>(_: Client) {
-            assert_stops_at("out-of-bounds: ", real_std::tests::reinterpret_slice::run_test_write_shared_memory::<R>);
+            assert_stops_at("out-of-bounds", real_std::tests::reinterpret_slice::run_test_write_shared_memory::<R>);
         }
     }
 }
@@ -70,5 +70,5 @@ fn assert_stops_at(finding: &str, test: impl FnOnce(Client)) {
     let client = cubekiln::client(settings).unwrap();
     let panic = catch_unwind(AssertUnwindSafe(|| test(client))).expect_err("the kernel's fault went unseen");
     let message = panic.downcast::<String>().unwrap();
-    assert!(message.contains(finding), "{message}");
+    assert!(message.contains(&format!("{finding}: ")) || message.contains(&format!("[{finding}]")), "{message}");
 }

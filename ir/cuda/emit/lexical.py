@@ -19,6 +19,8 @@ _RESERVED = frozenset(f"{_KEYWORDS} {_MACROS} {_OURS}".split())
 _TYPE_OR_HELPER = re.compile(r"(bool|[iu](8|16|32|64)|b?f16|t?f32|f64|c32|c64|u?e\dm\d)(x\d+)*(_array\d+)?|(ck|ptx)_.*")
 _WORD = re.compile("[A-Za-z0-9]+")
 _MOST_CHARS = 80
+BLANK_HASH = "_00000000"
+"""What the Rust back end puts in place of the hash that ends a CubeCL kernel's name."""
 
 
 def identifier(text: str) -> str:
@@ -27,7 +29,12 @@ def identifier(text: str) -> str:
 
 
 def entry_name(kernel_name: str) -> str:
-    """The suffix keeps a kernel called `exp` or `main` apart from the C function."""
+    """The suffix keeps a kernel called `exp` or `main` apart from the C function.
+
+    A name with a blank hash needs none. It stays as it is, so that CubeCL's own name can be written over it in a cubin.
+    """
+    if kernel_name.endswith(BLANK_HASH) and kernel_name.isascii() and kernel_name.isidentifier():
+        return kernel_name
     return f"{identifier(kernel_name)}_kernel"
 
 

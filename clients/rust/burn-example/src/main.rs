@@ -1,4 +1,5 @@
-//! Trains a classifier on Burn's CUDA device, which the patch in Cargo.toml makes a cubekiln service.
+//! Trains a classifier on Burn's CUDA device. The patch in Cargo.toml makes that device a cubekiln service, and the one
+//! in gpu/Cargo.toml keeps the GPU and makes cubekiln its compiler.
 //!
 //! It fails unless the first step matches Burn's CPU back end and the loss falls.
 

@@ -5,11 +5,12 @@ use std::{fmt, str::FromStr};
 /// An NVIDIA architecture, parsed from a name such as `sm_90`, which is the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
-    pub(crate) sm: u32,
+    /// The compute capability, such as 90.
+    pub sm: u32,
     /// The most shared memory that one cube can opt in to.
-    pub(crate) shared_kib: usize,
+    pub shared_kib: usize,
     /// Those of a typical chip. Kernels size their grids by this.
-    pub(crate) multiprocessors: u32,
+    pub multiprocessors: u32,
 }
 
 const HOPPER: Target = target(90, 227, 132);

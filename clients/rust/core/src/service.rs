@@ -1,4 +1,4 @@
-//! The calls that the runtime makes to the service.
+//! The calls that the clients make to the service.
 
 use std::{
     sync::Arc,
@@ -7,10 +7,14 @@ use std::{
 };
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use ureq::{Agent, tls::TlsConfig};
 
-use crate::{RunOn, Settings};
+use crate::{
+    CodeKind, Settings, Target,
+    answers::{Compiled, Diagnostic, Run, Verified},
+    kernel::Kernel,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Far past the service's default limits on a compile and a run, so that only a hung service meets it.
@@ -18,16 +22,16 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(900);
 /// How long to go on asking a service that says it is busy.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub(crate) struct Service {
+pub struct Service {
     agent: Agent,
     url: String,
     token: Option<String>,
-    target: String,
-    device: RunOn,
-    options: Value,
+    options: Map<String, Value>,
+    /// What every run request says of the device and the checks.
+    run_fields: Map<String, Value>,
 }
 
-pub(crate) enum CallError {
+pub enum CallError {
     /// The service understood, and will not take this kernel or launch.
     Refused(Vec<Diagnostic>),
     NoSuchKey,
@@ -41,57 +45,13 @@ struct Problem {
     diagnostics: Vec<Diagnostic>,
 }
 
-#[derive(Deserialize)]
-pub(crate) struct Diagnostic {
-    pub code: String,
-    pub message: String,
-    pub op: Option<String>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Compiled {
-    pub key: String,
-    pub manifest: Manifest,
-    pub diagnostics: Vec<Diagnostic>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Manifest {
-    pub bindings: Vec<Binding>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Binding {
-    pub read: bool,
-    pub written: bool,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Run {
-    pub status: String,
-    pub reason: Option<String>,
-    pub buffers: Vec<Buffer>,
-    pub findings: Vec<Finding>,
-    pub stdout: String,
-    pub truncated: bool,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Buffer {
-    pub data: String,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Finding {
-    pub kind: String,
-    pub message: String,
-    pub accesses: Vec<Access>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Access {
-    pub action: String,
-    pub op: Option<String>,
+impl CallError {
+    /// How much shared memory the kernel needs, if it was refused for that.
+    pub fn shared_bytes_needed(&self) -> Option<usize> {
+        let Self::Refused(diagnostics) = self else { return None };
+        let refusal = diagnostics.iter().find(|diagnostic| diagnostic.code == "shared-memory")?;
+        refusal.message.split(' ').find_map(|word| word.parse().ok())
+    }
 }
 
 impl Service {
@@ -103,46 +63,59 @@ impl Service {
             .http_status_as_error(false)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(CALL_TIMEOUT));
-        let device = match settings.device {
-            RunOn::Auto if settings.strict => RunOn::Simulator,
-            chosen => chosen,
-        };
-        let mut options = settings.options.clone();
-        if options.get("backend").is_some_and(|backend| backend == "nvrtc") {
-            // The simulator runs NVRTC's build with line info. Asking for that one saves a second compile.
-            options.entry("line_info").or_insert(true.into());
-        }
         Self {
             agent: config.build().into(),
             url: url.trim_end_matches('/').to_owned(),
             token: settings.token.clone(),
-            target: settings.target.to_string(),
-            device,
-            options: options.into(),
+            options: settings.options.clone(),
+            run_fields: settings.run_fields(),
         }
     }
 
-    pub fn compile(&self, kernel: &Value) -> Result<Compiled, CallError> {
-        self.post("compile", &json!({"kernel": kernel, "target": self.target, "options": self.options, "outputs": []}))
+    /// `M` is the part of the manifest that the caller needs.
+    pub fn compile<M: DeserializeOwned>(
+        &self,
+        kernel: &Kernel,
+        target: Target,
+        output: Option<CodeKind>,
+    ) -> Result<Compiled<M>, CallError> {
+        let mut request = self.naming(kernel, target);
+        request["outputs"] = json!(output.as_slice());
+        self.post("compile", &request)
     }
 
     /// Runs by the key, and sends the kernel itself only if the service's cache has dropped it.
-    pub fn run(&self, key: &str, kernel: &Value, launch: Value) -> Result<Run, CallError> {
-        let mut request = json!({"key": key, "device": self.device});
-        request["launch"] = launch;
-        match self.post("run", &request) {
-            Err(CallError::NoSuchKey) => self.post(
-                "run",
-                &json!({
-                    "kernel": kernel,
-                    "target": self.target,
-                    "options": self.options,
-                    "device": self.device,
-                    "launch": request["launch"],
-                }),
-            ),
-            answer => answer,
+    pub fn run(&self, key: &str, kernel: &Kernel, target: Target, launch: &Value) -> Result<Run, CallError> {
+        match self.post_run(json!({"key": key}), launch) {
+            Err(CallError::NoSuchKey) => self.post_run(self.naming(kernel, target), launch),
+            Ok(run) => self.with_sources(run, kernel, target),
+            Err(error) => Err(error),
         }
+    }
+
+    /// A key stands for no one text, so its findings have only op numbers. This looks them up in the text in hand.
+    fn with_sources(&self, mut run: Run, kernel: &Kernel, target: Target) -> Result<Run, CallError> {
+        let numbers: Vec<_> = run.accesses().filter_map(|access| access.op_number).collect();
+        if !numbers.is_empty() && kernel.has_locations() {
+            let request = json!({"kernel": kernel, "target": target.to_string(), "locate": numbers});
+            let Verified { places } = self.post("verify", &request)?;
+            for (access, place) in run.accesses().filter(|access| access.op_number.is_some()).zip(places) {
+                access.source = place.source;
+            }
+        }
+        Ok(run)
+    }
+
+    fn naming(&self, kernel: &Kernel, target: Target) -> Value {
+        json!({"kernel": kernel, "target": target.to_string(), "options": self.options})
+    }
+
+    fn post_run(&self, mut request: Value, launch: &Value) -> Result<Run, CallError> {
+        for (field, value) in &self.run_fields {
+            request[field] = value.clone();
+        }
+        request["launch"] = launch.clone();
+        self.post("run", &request)
     }
 
     fn post<T: DeserializeOwned>(&self, route: &str, request: &Value) -> Result<T, CallError> {

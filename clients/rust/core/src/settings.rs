@@ -3,7 +3,7 @@
 use std::{env, error::Error, fmt, path::PathBuf};
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::Target;
 
@@ -19,7 +19,17 @@ pub enum RunOn {
     Simulator,
 }
 
-/// A client's settings. It needs a `url`, an `export` folder, or both.
+/// Where the back end keeps the kernels that the service has compiled.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum KernelCache {
+    /// `cubekiln-kernels` in the user's cache folder.
+    #[default]
+    Usual,
+    In(PathBuf),
+    Off,
+}
+
+/// A client's settings. The runtime needs a `url`, an `export` folder, or both.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Settings {
@@ -37,6 +47,12 @@ pub struct Settings {
     pub export: Option<PathBuf>,
     /// `CUBEKILN_OPTIONS`: the service's compile options.
     pub options: Map<String, Value>,
+    /// `CUBEKILN_BUNDLE`: a file of compiled kernels, for the back end.
+    pub bundle: Option<PathBuf>,
+    /// `CUBEKILN_KERNEL_CACHE`: a folder, or `off`.
+    pub kernel_cache: KernelCache,
+    /// `CUBEKILN_VERBOSE`: the back end says where each kernel came from, and how long that took.
+    pub verbose: bool,
 }
 
 /// Settings that no client can be made from. The message says what to change.
@@ -69,30 +85,56 @@ impl Settings {
                 "simulator" => Ok(RunOn::Simulator),
                 _ => Err("auto, gpu or simulator".into()),
             })?,
-            strict: parsed("CUBEKILN_STRICT", text, |value| match value.to_ascii_lowercase().as_str() {
-                "1" | "true" => Ok(true),
-                "0" | "false" => Ok(false),
-                _ => Err("1 or 0".into()),
-            })?,
+            strict: parsed("CUBEKILN_STRICT", text, switch)?,
             export: text("CUBEKILN_EXPORT").map(PathBuf::from),
             options: parsed("CUBEKILN_OPTIONS", text, |value| {
                 serde_json::from_str(value).map_err(|_| r#"a JSON object, such as {"fast_math": true}"#.into())
             })?,
+            bundle: text("CUBEKILN_BUNDLE").map(PathBuf::from),
+            kernel_cache: parsed("CUBEKILN_KERNEL_CACHE", text, |value| match value {
+                "off" => Ok(KernelCache::Off),
+                folder => Ok(KernelCache::In(folder.into())),
+            })?,
+            verbose: parsed("CUBEKILN_VERBOSE", text, switch)?,
         })
     }
 
-    pub(crate) fn checked(self) -> Result<Self, SettingsError> {
-        match &self.url {
-            None if self.export.is_none() => Err(SettingsError(
+    /// These settings, if a runtime can work with them.
+    pub fn checked(self) -> Result<Self, SettingsError> {
+        if self.url.is_none() && self.export.is_none() {
+            return Err(SettingsError(
                 "Set CUBEKILN_URL to the address of a service (`cubekiln serve` listens at http://127.0.0.1:8000), \
                  or CUBEKILN_EXPORT to a folder to write the kernels to."
                     .into(),
-            )),
+            ));
+        }
+        self.with_valid_url()
+    }
+
+    /// The fields of a run request that choose the device and the checks.
+    pub(crate) fn run_fields(&self) -> Map<String, Value> {
+        let device = match self.device {
+            RunOn::Auto if self.strict => RunOn::Simulator,
+            chosen => chosen,
+        };
+        Map::from_iter([("device".into(), json!(device))])
+    }
+
+    pub(crate) fn with_valid_url(self) -> Result<Self, SettingsError> {
+        match &self.url {
             Some(url) if !url.starts_with("http://") && !url.starts_with("https://") => {
                 Err(SettingsError(format!("CUBEKILN_URL must start with http:// or https://, but is `{url}`.")))
             }
             _ => Ok(self),
         }
+    }
+}
+
+fn switch(value: &str) -> Result<bool, String> {
+    match value.to_ascii_lowercase().as_str() {
+        "1" | "true" => Ok(true),
+        "0" | "false" => Ok(false),
+        _ => Err("1 or 0".into()),
     }
 }
 
@@ -127,6 +169,9 @@ mod tests {
             ("CUBEKILN_STRICT", "1"),
             ("CUBEKILN_EXPORT", "kernels"),
             ("CUBEKILN_OPTIONS", r#"{"fma": false}"#),
+            ("CUBEKILN_BUNDLE", "kernels.bundle"),
+            ("CUBEKILN_KERNEL_CACHE", "off"),
+            ("CUBEKILN_VERBOSE", "true"),
         ])
         .unwrap();
         assert_eq!(settings.url.unwrap(), "https://kiln.example");
@@ -134,6 +179,8 @@ mod tests {
         assert_eq!((settings.target.sm, settings.device, settings.strict), (80, RunOn::Gpu, true));
         assert_eq!(settings.export.unwrap(), PathBuf::from("kernels"));
         assert_eq!(settings.options["fma"], false);
+        assert_eq!(settings.bundle.unwrap(), PathBuf::from("kernels.bundle"));
+        assert_eq!((settings.kernel_cache, settings.verbose), (KernelCache::Off, true));
     }
 
     #[test]

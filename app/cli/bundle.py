@@ -1,0 +1,115 @@
+"""`cubekiln bundle`."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import click
+import msgspec
+
+from app.cli import bundle_format, reports
+from app.cli.backend import Order, Result, ServiceError
+from app.cli.bundle_format import Build, ExportedKernel
+from app.cli.choose import open_backend
+from app.cli.flags import OUTPUT_FILE, TARGET, backend_flags, from_flags
+from app.cli.inputs import KernelFile, find_kernels
+from app.models.requests import CompileOptions
+from app.problems import refuse
+from app.service.archive import FILE_NAMES, MANIFEST
+from ir.cuda.emit.lexical import BLANK_HASH
+from ir.cuda.manifest import Manifest
+from ir.cuda.targets import DEFAULT_TARGET
+
+_SERVICE_FAULTS = ("internal-error", "batch-store-full")
+_TOO_MUCH_FOR_A_TARGET = frozenset({"needs-architecture", "shared-memory"})
+_CODE_FILES = MappingProxyType({"cubecl-0.11": FILE_NAMES["cubin"], "cubecl-0.12": FILE_NAMES["ptx"]})
+"""What each version's CUDA runtime can load. 0.12 hands its compiler's output to the driver as PTX."""
+
+
+@dataclass(frozen=True, slots=True)
+class _ExportedFile(KernelFile):
+    """It is compiled under a name that no build of the program changes."""
+
+    def kernel(self) -> ExportedKernel:
+        try:
+            kernel = msgspec.json.decode(KernelFile.read(self), type=ExportedKernel).with_blank_hash()
+        except msgspec.DecodeError as fault:
+            message = f"A bundle takes only kernels that a Rust client wrote to CUBEKILN_EXPORT. {fault}."
+            raise refuse(422, "not-exported", message) from None
+        if f"{BLANK_HASH}:" not in kernel.text:
+            raise refuse(422, "not-exported", "The kernel's name must end in CubeCL's hash, as in `scale_0123abcd`.")
+        return kernel
+
+    def read(self) -> msgspec.Raw:
+        return msgspec.Raw(msgspec.json.encode(self.kernel()))
+
+
+@click.command("bundle")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--target", type=TARGET, multiple=True, default=[DEFAULT_TARGET], show_default=True, help="Repeatable.")
+@click.option("--out", type=OUTPUT_FILE, required=True, help="The bundle to write.")
+@click.option("--skip-unsupported", is_flag=True, help="Leave a kernel out for a target that cannot run it.")
+@backend_flags
+def bundle_command(paths: Sequence[Path], out: Path, skip_unsupported: bool, **flags: Any) -> None:
+    """Compile the kernels that a Rust program exported into one file, which it loads with no service.
+
+    Exits as `compile` does. If a kernel fails, nothing is written.
+    """
+    files = [_ExportedFile(file.path, file.stem) for file in find_kernels(paths, [out])]
+    if not files:
+        raise click.UsageError("There is no .json file in the folders given.")
+    options = from_flags(CompileOptions, flags)
+    targets = list(dict.fromkeys(flags["target"]))
+    results, builds = asyncio.run(_compile(files, targets, options, flags))
+
+    compiled_somewhere = {result.file for result in results if result.ok}
+    skipped = [r for r in results if skip_unsupported and r.file in compiled_somewhere and _lacks_a_feature(r)]
+    shown = [result for result in results if result not in skipped]
+    reports.complain([m for r in shown for m in reports.messages(r.file.path, r.diagnostics, r.truncated)])
+    if any(diagnostic.code in _SERVICE_FAULTS for result in results for diagnostic in result.diagnostics):
+        raise ServiceError("The service failed on some of the kernels.")
+    if failed := [result for result in shown if not result.ok]:
+        hint = " If the targets each have their own kernels, add --skip-unsupported."
+        click.echo(f"No bundle was written.{hint if any(map(_lacks_a_feature, failed)) else ''}", err=True)
+        sys.exit(1)
+
+    data = bundle_format.encode(builds, options.model_dump())
+    reports.write(out, data)
+    click.echo(f"Wrote {reports.printable(out)}: {len(data):,} bytes.")
+    for target in targets:
+        count = len({build.identity for build in builds if build.manifest.target == target})
+        left_out = sum(result.target == target for result in skipped)
+        click.echo(f"{target}: {count} in it" + (f", {left_out} left out" if left_out else ""))
+
+
+def _lacks_a_feature(result: Result) -> bool:
+    codes = {diagnostic.code for diagnostic in result.diagnostics if diagnostic.severity == "error"}
+    return bool(codes) and codes <= _TOO_MUCH_FOR_A_TARGET
+
+
+async def _compile(
+    files: list[_ExportedFile], targets: list[str], options: CompileOptions, flags: dict[str, Any]
+) -> tuple[list[Result], list[Build]]:
+    results: list[Result] = []
+    builds: list[Build] = []
+
+    def save(result: Result, outputs: dict[str, bytes]) -> None:
+        kernel = _ExportedFile(result.file.path).kernel()
+        manifest = msgspec.json.decode(outputs[MANIFEST], type=Manifest)
+        if not manifest.entry.endswith(BLANK_HASH):
+            raise ServiceError("The server is too old to compile for a bundle. Upgrade it.")
+        builds.append(Build(kernel.identity(), manifest, outputs[_CODE_FILES[kernel.format]]))
+
+    with reports.progress(len(files) * len(targets)) as advance:
+
+        def report(result: Result) -> None:
+            results.append(result)
+            advance(result)
+
+        async with open_backend(flags, len(files) * len(targets)) as backend:
+            await backend.compile_all(files, Order(targets, options, [], report, save))
+    return results, builds

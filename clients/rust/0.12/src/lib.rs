@@ -1,0 +1,25 @@
+//! The runtime of `clients/rust`, built against CubeCL 0.12. Only `version` and `warpgroups` are its own.
+
+#[path = "../../src/definition.rs"]
+mod definition;
+#[path = "../../src/errors.rs"]
+mod errors;
+#[path = "../../src/features.rs"]
+mod features;
+#[path = "../../src/launch.rs"]
+mod launch;
+#[path = "../../src/launcher.rs"]
+mod launcher;
+#[path = "../../src/memory.rs"]
+mod memory;
+#[path = "../../src/runtime.rs"]
+mod runtime;
+#[path = "../../src/server.rs"]
+mod server;
+mod version;
+mod warpgroups;
+
+pub use cubecl_server::{device::CudaDevice, runtime::Runtime};
+pub use cubekiln_core::{KernelCache, RunOn, Settings, SettingsError, Target};
+pub use runtime::{CubekilnRuntime, client};
+pub use server::CubekilnServer;

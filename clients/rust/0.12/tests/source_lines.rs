@@ -1,0 +1,45 @@
+//! A finding shows the Rust that caused it. These need a service at `CUBEKILN_URL`.
+
+use cubecl_core::{self as cubecl, prelude::*};
+use cubekiln::{RunOn, Settings};
+
+#[cube]
+fn mirrored(row: &[u32], unit: usize) -> u32 {
+    row[63 - unit]
+}
+
+#[cube(launch)]
+fn reverse(values: &mut [u32]) {
+    let mut staged = Shared::<[u32]>::new_slice(64usize);
+    let unit = UNIT_POS as usize;
+    staged[unit] = values[unit];
+    values[unit] = mirrored(&staged, unit);
+}
+
+/// The number of the first line of this file that is `code`.
+fn line_of(code: &str) -> usize {
+    1 + include_str!("source_lines.rs").lines().position(|line| line == code).unwrap()
+}
+
+#[test]
+fn a_race_shows_the_file_the_line_and_the_text_of_both_accesses() {
+    let mut settings = Settings::from_env().unwrap();
+    settings.device = RunOn::Simulator;
+    settings.strict = true;
+    let client = cubekiln::client(settings).unwrap();
+    let values = client.create_from_slice(u32::as_bytes(&[0; 64]));
+    // SAFETY: the length is the allocation's.
+    let argument = unsafe { BufferArg::from_raw_parts(values.clone(), 64) };
+    reverse::launch(&client, CubeCount::new_single(), CubeDim::new_1d(64), argument);
+
+    let report = client.read_one(values).unwrap_err().to_string();
+    assert!(report.contains("error[race]: "), "{report}");
+    for (code, action) in [("    row[63 - unit]", "read"), ("    staged[unit] = values[unit];", "write")] {
+        let line = line_of(code);
+        assert!(report.contains(&format!(" tests/source_lines.rs:{line}:")), "{report}");
+        let (_, after) = report.split_once(&format!("{line} | {code}\n")).expect(&report);
+        assert!(after.lines().next().unwrap().ends_with(&format!("^ {action}")), "{report}");
+    }
+    let call = line_of("    values[unit] = mirrored(&staged, unit);");
+    assert!(report.contains(&format!("called from `reverse` at tests/source_lines.rs:{call}:")), "{report}");
+}

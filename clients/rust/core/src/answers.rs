@@ -1,0 +1,107 @@
+//! The parts of the service's answers that the clients read.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize)]
+pub struct Diagnostic {
+    pub code: String,
+    pub message: String,
+    pub op: Option<String>,
+    pub source: Option<Source>,
+}
+
+/// Where an op stands in the Rust source.
+#[derive(Clone, Deserialize)]
+pub struct Source {
+    #[serde(flatten)]
+    pub place: Frame,
+    /// For an op of an inlined function: its own place, then each call, out to the kernel.
+    #[serde(default)]
+    pub chain: Vec<Frame>,
+}
+
+/// Lines and columns count from 1.
+#[derive(Clone, Deserialize, PartialEq)]
+pub struct Frame {
+    pub file: String,
+    pub line: usize,
+    pub column: usize,
+    pub function: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Verified {
+    pub places: Vec<Place>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Place {
+    pub source: Option<Source>,
+}
+
+#[derive(Deserialize)]
+pub struct Compiled<M = Manifest> {
+    pub key: String,
+    pub manifest: M,
+    pub diagnostics: Vec<Diagnostic>,
+    /// In base64.
+    pub cubin: Option<String>,
+    pub ptx: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Manifest {
+    pub entry: String,
+    pub shared_bytes: usize,
+    pub bindings: Vec<Binding>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Binding {
+    pub read: bool,
+    pub written: bool,
+}
+
+#[derive(Deserialize)]
+pub struct Run {
+    pub key: String,
+    pub status: String,
+    pub reason: Option<String>,
+    pub buffers: Vec<Buffer>,
+    pub findings: Vec<Finding>,
+    #[serde(default)]
+    pub warnings: Vec<Finding>,
+    pub stdout: String,
+    pub truncated: bool,
+}
+
+impl Run {
+    pub fn accesses(&mut self) -> impl Iterator<Item = &mut Access> {
+        self.findings.iter_mut().chain(&mut self.warnings).flat_map(|finding| &mut finding.accesses)
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Buffer {
+    /// In base64.
+    pub data: String,
+    /// The ranges of bytes that nothing has written yet.
+    pub unwritten: Option<Vec<[u64; 2]>>,
+}
+
+#[derive(Deserialize)]
+pub struct Finding {
+    pub kind: String,
+    pub message: String,
+    pub accesses: Vec<Access>,
+    /// What replays it, if it needs an order other than the first.
+    pub seed: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub struct Access {
+    pub action: String,
+    pub op: Option<String>,
+    pub op_number: Option<usize>,
+    pub source: Option<Source>,
+}

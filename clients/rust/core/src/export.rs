@@ -1,0 +1,49 @@
+//! Writes kernels and launches as files for the `cubekiln` command.
+
+use std::{
+    fs, io,
+    path::Path,
+    process,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::kernel::Kernel;
+
+/// Leaves room for an extension in the 255 bytes that file systems allow.
+const MAX_STEM_CHARS: usize = 200;
+
+pub fn kernel(folder: &Path, name: &str, kernel: &Kernel) -> Result<(), String> {
+    save(folder, name, "json", kernel)
+}
+
+/// A launch is JSON too, but `cubekiln compile` takes every `.json` file in a folder for a kernel.
+pub fn launch(folder: &Path, name: &str, launch: &Value) -> Result<(), String> {
+    save(folder, name, "launch", launch)
+}
+
+/// The name of a kernel's files, less their extensions.
+pub fn stem(name: &str) -> String {
+    let stem = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    // The end of a name is its hash, so that is the part to keep.
+    stem[stem.len().saturating_sub(MAX_STEM_CHARS)..].to_owned()
+}
+
+fn save(folder: &Path, name: &str, extension: &str, content: &impl Serialize) -> Result<(), String> {
+    let write = || {
+        let text = serde_json::to_string_pretty(content)? + "\n";
+        write_whole(folder, &format!("{}.{extension}", stem(name)), text.as_bytes())
+    };
+    write().map_err(|error| format!("Kernel `{name}` cannot be exported to {}: {error}.", folder.display()))
+}
+
+/// No reader sees a part of the file, though several threads and processes may write it at once.
+pub(crate) fn write_whole(folder: &Path, file: &str, content: &[u8]) -> io::Result<()> {
+    static DRAFTS: AtomicU64 = AtomicU64::new(0);
+    fs::create_dir_all(folder)?;
+    let draft = folder.join(format!(".{file}.{}.{}", process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed)));
+    fs::write(&draft, content)?;
+    fs::rename(draft, folder.join(file))
+}

@@ -1,0 +1,21 @@
+//! What cubekiln's CubeCL runtimes and back ends share. Nothing here depends on CubeCL.
+//!
+//! A program needs this crate only for [`embed_bundle`].
+
+pub mod answers;
+mod bundle;
+mod cache;
+pub mod export;
+pub mod kernel;
+pub mod log;
+pub mod ranges;
+pub mod report;
+pub mod service;
+mod settings;
+mod snippet;
+pub mod supplier;
+mod target;
+
+pub use bundle::{Code, CodeKind, embed_bundle};
+pub use settings::{KernelCache, RunOn, Settings, SettingsError};
+pub use target::Target;

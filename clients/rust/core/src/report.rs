@@ -1,0 +1,62 @@
+//! Puts the service's diagnostics and findings into words.
+
+use crate::{
+    answers::{Diagnostic, Finding, Run},
+    service::CallError,
+    snippet,
+};
+
+pub fn list(diagnostics: &[Diagnostic]) -> String {
+    let mut text = String::new();
+    for Diagnostic { code, message, op, source } in diagnostics {
+        text += &format!("\n  {code}: {message}");
+        match (source, op) {
+            (Some(source), _) => text += &snippet::draw(&[(source, "")]),
+            (None, Some(op)) => text += &format!("\n    at: {op}"),
+            (None, None) => {}
+        }
+    }
+    text
+}
+
+/// `verb` is what did not happen to the kernel, such as `run`.
+pub fn failed_call(kernel: &str, verb: &str, error: &CallError) -> String {
+    match error {
+        CallError::Refused(diagnostics) => format!("Kernel `{kernel}` was refused:{}", list(diagnostics)),
+        CallError::NoSuchKey => format!("Kernel `{kernel}` did not {verb}: the service lost it."),
+        CallError::Unavailable(cause) => format!("Kernel `{kernel}` did not {verb}: {cause}"),
+    }
+}
+
+/// What is wrong with a run, if anything is.
+pub fn trouble(kernel: &str, run: &Run) -> Option<String> {
+    let heading = match run.status.as_str() {
+        "ok" if !run.findings.is_empty() => format!("Kernel `{kernel}` ran, with findings:"),
+        "ok" if !run.warnings.is_empty() => format!("Kernel `{kernel}` ran, with warnings:"),
+        "ok" => return None,
+        "fault" => format!("Kernel `{kernel}` stopped at a fault:"),
+        status => format!("Kernel `{kernel}` did not finish: {}", run.reason.as_deref().unwrap_or(status)),
+    };
+    let findings = run.findings.iter().map(|finding| describe("error", finding));
+    let warnings = run.warnings.iter().map(|warning| describe("warning", warning));
+    Some([heading].into_iter().chain(findings).chain(warnings).collect())
+}
+
+fn describe(severity: &str, finding: &Finding) -> String {
+    let Finding { kind, message, accesses, .. } = finding;
+    let labels: Vec<_> = accesses.iter().filter_map(|it| Some((it.source.as_ref()?, it.action.as_str()))).collect();
+    let mut text = match (labels.is_empty(), severity) {
+        (false, _) => format!("\n{severity}[{kind}]: {message}{}", snippet::draw(&labels)),
+        (true, "error") => format!("\n  {kind}: {message}"),
+        (true, _) => format!("\n  {severity}: {kind}: {message}"),
+    };
+    for access in accesses.iter().filter(|access| access.source.is_none()) {
+        if let Some(op) = &access.op {
+            text += &format!("\n    {}: {op}", access.action);
+        }
+    }
+    if let Some(seed) = finding.seed {
+        text += &format!("\n    CUBEKILN_SEED={seed} replays this order.");
+    }
+    text
+}

@@ -1,0 +1,76 @@
+//! A place in the Rust source, drawn as rustc draws one.
+
+use std::{env, fs, path::Path};
+
+use crate::answers::{Frame, Source};
+
+/// Each label is drawn under its line, and followed by the calls that led there.
+pub(crate) fn draw(labels: &[(&Source, &str)]) -> String {
+    let width = labels.iter().map(|(source, _)| source.place.line.to_string().len()).max().unwrap_or(0);
+    let margin = " ".repeat(width);
+    let mut text = String::new();
+    for (position, (Source { place, chain }, label)) in labels.iter().enumerate() {
+        let arrow = if position == 0 { "-->" } else { ":::" };
+        text += &format!("\n{margin}{arrow} {}", name(place));
+        match read_line(place) {
+            Some(line) => {
+                let before: String = line.chars().take(place.column.saturating_sub(1)).collect();
+                let indent = " ".repeat(without_tabs(&before).chars().count());
+                text += &format!("\n{margin} |\n{:width$} | {}", place.line, without_tabs(&line));
+                text += format!("\n{margin} | {indent}^ {label}").trim_end();
+            }
+            None if label.is_empty() => {}
+            None => text += &format!(": {label}"),
+        }
+        for caller in chain.iter().skip_while(|frame| *frame != place).skip(1) {
+            let function = caller.function.as_ref().map(|function| format!("`{function}` at ")).unwrap_or_default();
+            text += &format!("\n{margin} = note: called from {function}{}", name(caller));
+        }
+    }
+    text
+}
+
+fn name(place: &Frame) -> String {
+    format!("{}:{}:{}", place.file, place.line, place.column)
+}
+
+fn without_tabs(text: &str) -> String {
+    text.replace('\t', "    ")
+}
+
+/// Cargo names a file from the workspace's root, and runs a test in its package's folder.
+fn read_line(place: &Frame) -> Option<String> {
+    let here = env::current_dir().ok()?;
+    let root = here.ancestors().find(|folder| folder.join("Cargo.lock").exists()).unwrap_or(&here);
+    let file = Some(Path::new(&place.file)).filter(|file| file.extension() == Some("rs".as_ref()))?;
+    let text = fs::read_to_string(root.join(file)).ok()?;
+    Some(text.trim_start_matches('\u{feff}').lines().nth(place.line.checked_sub(1)?)?.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(file: &Path, line: usize, column: usize, function: &str) -> Frame {
+        Frame { file: file.display().to_string(), line, column, function: Some(function.into()) }
+    }
+
+    #[test]
+    fn a_line_is_drawn_with_its_label_and_its_callers() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("kernel.rs");
+        fs::write(&file, "\u{feff}\tlet é = x[i];\r\n").unwrap();
+        let place = frame(&file, 1, 10, "load");
+        let chain = vec![frame("index.rs".as_ref(), 3, 1, "index"), place.clone(), frame(&file, 20, 5, "sum")];
+        let gone = Source { place: frame("gone.rs".as_ref(), 12, 3, "sum"), chain: Vec::new() };
+        let drawn = draw(&[(&Source { place, chain }, "read"), (&gone, "write")]);
+        let expected = "
+  --> FILE:1:10
+   |
+ 1 |     let é = x[i];
+   |             ^ read
+   = note: called from `sum` at FILE:20:5
+  ::: gone.rs:12:3: write";
+        assert_eq!(drawn, expected.replace("FILE", &file.display().to_string()));
+    }
+}

@@ -1,0 +1,150 @@
+//! Where the back ends get a kernel's code: from a bundle, else from the local cache, else from the service.
+
+use std::time::Instant;
+
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use ring::digest::{SHA256, digest};
+
+use crate::{
+    Code, CodeKind, Settings, SettingsError, Target,
+    answers::Compiled,
+    bundle::{Bundle, EMBEDDED},
+    cache::Cache,
+    export,
+    kernel::{Kernel, hex},
+    log::Log,
+    report,
+    service::{CallError, Service},
+};
+
+pub struct Supplier {
+    settings: Settings,
+    kind: CodeKind,
+    /// The one at `CUBEKILN_BUNDLE` under its name for messages, or what is wrong with it.
+    bundle: Option<(String, Result<Bundle, String>)>,
+    cache: Option<Cache>,
+    service: Option<Service>,
+    log: Log,
+}
+
+pub enum SupplyError {
+    /// The kernel needs this many bytes of shared memory, and the target has fewer.
+    SharedMemory(usize),
+    /// The kernel is at fault.
+    Refused(String),
+    Failed(String),
+}
+
+impl Supplier {
+    pub fn from_env(kind: CodeKind) -> Result<Self, SettingsError> {
+        let settings = Settings::from_env()?.with_valid_url()?;
+        let bundle =
+            settings.bundle.as_ref().map(|path| (format!("The bundle {}", path.display()), Bundle::open(path)));
+        let log = Log::default();
+        if let Some((name, Err(fault))) = &bundle {
+            log.say(&format!("{name} {fault}, so it is not used."));
+        }
+        Ok(Self {
+            kind,
+            bundle,
+            cache: Cache::new(&settings.kernel_cache, &settings.options),
+            service: settings.url.as_deref().map(|url| Service::new(url, &settings)),
+            log,
+            settings,
+        })
+    }
+
+    /// Tells the code of one set of options from that of another.
+    pub fn options_tag(&self) -> String {
+        let options = serde_json::json!(self.settings.options).to_string();
+        hex(&digest(&SHA256, options.as_bytes()).as_ref()[..8])
+    }
+
+    /// The code of `kernel`, whose function is called `name`. CubeCL has been waiting for it since `asked`.
+    pub fn supply(&self, name: &str, kernel: &Kernel, target: Target, asked: Instant) -> Result<Code, SupplyError> {
+        let Some(stable) = kernel.with_blank_hash().filter(|_| kernel.entry() == name) else {
+            let rule = "cubekiln needs a name of 10 or more ASCII letters, digits and underscores, with CubeCL's hash";
+            return Err(SupplyError::Refused(format!("Rename kernel `{name}`: {rule}.")));
+        };
+        if let Some(folder) = &self.settings.export {
+            export::kernel(folder, name, kernel).map_err(SupplyError::Failed)?;
+        }
+        let (mut code, origin) = self.find(name, &stable, target)?;
+        overwrite(&mut code.bytes, stable.entry().as_bytes(), name.as_bytes());
+        if self.settings.verbose {
+            let milliseconds = asked.elapsed().as_secs_f64() * 1e3;
+            self.log.say(&format!("Kernel `{name}` came from {origin} in {milliseconds:.3} ms."));
+        }
+        Ok(code)
+    }
+
+    fn find(&self, name: &str, stable: &Kernel, target: Target) -> Result<(Code, &'static str), SupplyError> {
+        let identity = stable.identity();
+        let named = self.bundle.as_ref().map(|(name, bundle)| (name.as_str(), bundle.as_ref()));
+        let embedded = EMBEDDED.get().map(|bundle| ("The embedded bundle", Ok(bundle)));
+        let mut misses = String::new();
+        for (bundle_name, bundle) in named.into_iter().chain(embedded) {
+            match bundle.map_err(String::clone).and_then(|it| it.find(&identity, target, &self.settings.options)) {
+                Ok(code) => return Ok((code, "the bundle")),
+                Err(why) => misses += &format!(" {bundle_name} {why}."),
+            }
+        }
+        if let Some(code) = self.cache.as_ref().and_then(|cache| cache.get(&identity, target)) {
+            return Ok((code, "the local cache"));
+        }
+        let Some(service) = &self.service else {
+            let remedy = "Set CUBEKILN_URL to a service, or CUBEKILN_BUNDLE to a bundle that has it.";
+            return Err(SupplyError::Failed(format!(
+                "There is no code of kernel `{name}` for {target}.{misses} {remedy}"
+            )));
+        };
+        let code = self.compile(service, name, stable, target).map_err(|error| {
+            let message = report::failed_call(name, "compile", &error) + &misses;
+            match (&error, error.shared_bytes_needed()) {
+                (_, Some(bytes)) => SupplyError::SharedMemory(bytes),
+                (CallError::Refused(_), _) => SupplyError::Refused(message),
+                _ => SupplyError::Failed(message),
+            }
+        })?;
+        if let Some(Err(message)) = self.cache.as_ref().map(|cache| cache.put(&identity, target, &code)) {
+            self.log.say(&message);
+        }
+        Ok((code, "the service"))
+    }
+
+    fn compile(&self, service: &Service, name: &str, stable: &Kernel, target: Target) -> Result<Code, CallError> {
+        let compiled: Compiled = service.compile(stable, target, Some(self.kind))?;
+        if !compiled.diagnostics.is_empty() {
+            self.log.say(&format!("Kernel `{name}` has warnings:{}", report::list(&compiled.diagnostics)));
+        }
+        if compiled.manifest.entry != stable.entry() {
+            return Err(CallError::Unavailable("the service is older than this back end. Upgrade it.".into()));
+        }
+        let bytes = compiled.code().ok_or_else(|| CallError::Unavailable("the service sent no code.".into()))?;
+        Ok(Code { bytes, shared_bytes: compiled.manifest.shared_bytes, bindings: compiled.manifest.bindings })
+    }
+
+    /// For a failure that CubeCL would only attach to buffers, which no one may ever read.
+    pub fn announce(&self, message: &str) {
+        self.log.say(message);
+    }
+}
+
+impl<M> Compiled<M> {
+    /// The cubin or the PTX, whichever was asked for.
+    pub fn code(&self) -> Option<Vec<u8>> {
+        match &self.cubin {
+            Some(cubin) => BASE64.decode(cubin).ok(),
+            None => self.ptx.clone().map(String::into_bytes),
+        }
+    }
+}
+
+/// Writes `new` over each `old`, which is as long.
+pub fn overwrite(bytes: &mut [u8], old: &[u8], new: &[u8]) {
+    let mut done = 0;
+    while let Some(found) = bytes[done..].windows(old.len()).position(|window| window[0] == old[0] && window == old) {
+        bytes[done + found..][..old.len()].copy_from_slice(new);
+        done += found + old.len();
+    }
+}

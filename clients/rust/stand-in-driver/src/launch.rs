@@ -1,0 +1,164 @@
+//! A launch: the parameters are read as the manifest lays them out, and the simulator runs the kernel on their memory.
+
+use std::{
+    ffi::c_void,
+    io::{self, Write},
+    slice,
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use cubekiln_core::report;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    device::MAX_GRID,
+    memory::Memory,
+    modules::{Function, SIMULATOR},
+    state::*,
+    tensor_maps::TensorMap,
+};
+
+#[derive(Deserialize)]
+pub struct Manifest {
+    address_type: String,
+    cube_dim: [u32; 3],
+    parameters: Vec<Parameter>,
+    bindings: Vec<Binding>,
+    info_bytes: usize,
+    shared_bytes: usize,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Parameter {
+    Pointer { binding: usize },
+    TensorMap,
+    Metadata,
+    Info,
+}
+
+#[derive(Deserialize)]
+struct Binding {
+    item_bytes: usize,
+    buffer_len_at: usize,
+    strides_at: Option<usize>,
+}
+
+/// What the parameters point to.
+#[derive(Default)]
+struct Arguments {
+    buffers: Vec<Bound>,
+    /// The info parameter, then the dynamic metadata.
+    info: Vec<u8>,
+}
+
+struct Bound {
+    address: u64,
+    length: usize,
+    tensor_map: Option<Value>,
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuLaunchKernel(
+    function: Handle,
+    grid_x: u32,
+    grid_y: u32,
+    grid_z: u32,
+    block_x: u32,
+    block_y: u32,
+    block_z: u32,
+    shared_bytes: u32,
+    stream: Handle,
+    parameters: *const *const c_void,
+    extra: *const *const c_void,
+) -> Status {
+    in_context(|driver| {
+        driver.check_stream(stream)?;
+        let function = driver.functions.get(function)?;
+        let manifest = &function.manifest;
+        let grid = [grid_x, grid_y, grid_z];
+        require(grid.iter().zip(MAX_GRID).all(|(&count, most)| (1..=most).contains(&count)), "no such grid")?;
+        require([block_x, block_y, block_z] == manifest.cube_dim, "the block is not the kernel's cube")?;
+        require(shared_bytes as usize <= function.shared_limit, "the function's limit on shared memory is lower")?;
+        require(shared_bytes as usize >= manifest.shared_bytes, "the kernel needs more shared memory")?;
+        check(extra.is_null(), Status::NotSupported, "the stand-in takes only `kernelParams`")?;
+        require(!parameters.is_null(), "the parameters are null")?;
+        let pointers = unsafe { slice::from_raw_parts(parameters, manifest.parameters.len()) };
+        require(pointers.iter().all(|pointer| !pointer.is_null()), "a parameter is null")?;
+
+        let arguments = unsafe { Arguments::read(manifest, pointers, &mut driver.memory, &mut driver.tensor_maps) }?;
+        let outcome = simulate(function, grid, &arguments, &mut driver.memory);
+        driver.is_lost = matches!(outcome, Err(Fault(Status::LaunchFailed, _)));
+        outcome
+    })
+}
+
+impl Arguments {
+    unsafe fn read(
+        manifest: &Manifest,
+        pointers: &[*const c_void],
+        memory: &mut Memory,
+        tensor_maps: &mut Table<TensorMap>,
+    ) -> Outcome<Self> {
+        let Some(&last) = pointers.last() else { return Ok(Self::default()) };
+        let info = unsafe { slice::from_raw_parts(last.cast::<u8>(), manifest.info_bytes) };
+        let word_bytes = if manifest.address_type == "u64" { 8 } else { 4 };
+        let word = |at: usize| info[at..][..word_bytes].iter().rev().fold(0, |high, &low| high << 8 | low as usize);
+
+        let mut arguments = Self { buffers: Vec::new(), info: info.to_vec() };
+        for (parameter, pointer) in manifest.parameters.iter().zip(pointers) {
+            let value = unsafe { pointer.cast::<u64>().read_unaligned() };
+            match *parameter {
+                Parameter::Pointer { binding } => {
+                    let binding = &manifest.bindings[binding];
+                    let length = word(binding.buffer_len_at) * binding.item_bytes;
+                    arguments.buffers.push(Bound { address: value, length, tensor_map: None });
+                }
+                Parameter::TensorMap => {
+                    let map = tensor_maps.get(value as Handle)?;
+                    let tensor_map = Some(map.json.clone());
+                    arguments.buffers.push(Bound { address: map.address, length: map.span, tensor_map });
+                }
+                Parameter::Metadata => {
+                    // All shapes precede all strides, and there are as many of each.
+                    let shape_words = manifest.bindings.iter().find_map(|binding| binding.strides_at).map_or(0, word);
+                    arguments.info.extend_from_slice(memory.at(value, 2 * shape_words * word_bytes)?);
+                }
+                Parameter::Info => {}
+            }
+        }
+        Ok(arguments)
+    }
+}
+
+/// Any finding fails the launch, since this driver serves only tests.
+fn simulate(function: &Function, grid: [u32; 3], arguments: &Arguments, memory: &mut Memory) -> Outcome {
+    let mut buffers = Vec::new();
+    for bound in &arguments.buffers {
+        let mut buffer = json!({"data": BASE64.encode(memory.at(bound.address, bound.length)?)});
+        if bound.length > 0 {
+            let (start, _) = memory.rest_of(bound.address)?;
+            buffer["allocation"] = start.into();
+            buffer["offset"] = (bound.address - start).into();
+        }
+        if let Some(map) = &bound.tensor_map {
+            buffer["tensor_map"] = map.clone();
+        }
+        buffers.push(buffer);
+    }
+    let launch = json!({"cube_count": grid, "buffers": buffers, "info": BASE64.encode(&arguments.info)});
+    let name = &function.name;
+    let run = SIMULATOR
+        .run(&function.key, &function.kernel, SETTINGS.target, &launch)
+        .map_err(|error| Fault(Status::InvalidValue, report::failed_call(name, "run", &error)))?;
+    let _ = io::stdout().write_all(run.stdout.as_bytes());
+    let is_clean = run.status == "ok" && run.findings.is_empty();
+    check(is_clean, Status::LaunchFailed, &report::trouble(name, &run).unwrap_or_default())?;
+    let overlap = format!("`{name}` writes a buffer that overlaps another, and its code assumes that none does");
+    check(run.key == function.key, Status::LaunchFailed, &overlap)?;
+    for (bound, after) in arguments.buffers.iter().zip(&run.buffers) {
+        memory.at(bound.address, bound.length)?.copy_from_slice(&BASE64.decode(&after.data).expect("base64"));
+    }
+    Ok(())
+}

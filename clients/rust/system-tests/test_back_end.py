@@ -1,0 +1,189 @@
+"""A Cargo project with only the `cubecl-llvm` patch, on CubeCL's own CUDA runtime. `.ci/rust` builds it and runs these.
+
+They use the machine's driver if it has a GPU, and the stand-in otherwise.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ir.cuda.targets import TARGETS
+from tests.service.daemons import CUBEKILN, Server, environment, free_port
+
+PROJECT = Path(os.environ["GPU_EXAMPLE"])
+RELEASE_FLAGS = os.environ["RELEASE_FLAGS"].split()
+
+
+def real_target():
+    if not shutil.which("nvidia-smi"):
+        return None
+    query = ["nvidia-smi", "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    capability = subprocess.run(query, capture_output=True, text=True).stdout.strip()
+    return "sm_" + capability.replace(".", "") if re.fullmatch(r"\d+\.\d", capability) else None
+
+
+REAL_TARGET = real_target()
+TARGET = REAL_TARGET or "sm_90"
+needs_tma = pytest.mark.skipif(TARGETS[TARGET].sm < 90, reason="the example needs a GPU with TMA")
+needs_the_stand_in = pytest.mark.skipif(REAL_TARGET, reason="only the stand-in can be another driver")
+
+
+def cargo(folder, *words, **variables):
+    """Builds one program, and copies it to where the next build leaves it alone."""
+    command = ["cargo", *words, "--quiet", "--message-format=json-render-diagnostics"]
+    output = subprocess.check_output(command, cwd=PROJECT, env=os.environ | variables, text=True)
+    (program,) = filter(None, (json.loads(line).get("executable") for line in output.splitlines()))
+    return shutil.copy(program, folder.mktemp("program"))
+
+
+@pytest.fixture(scope="module")
+def debug(tmp_path_factory):
+    return cargo(tmp_path_factory, "build")
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    return cargo(tmp_path_factory, "build", *RELEASE_FLAGS)
+
+
+@pytest.fixture(scope="module")
+def unit_tests(tmp_path_factory):
+    return cargo(tmp_path_factory, "test", "--no-run")
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory, unit_tests):
+    """What `cargo test` exports on a machine with no driver."""
+    folder = tmp_path_factory.mktemp("exported")
+    variables = environment(CUBEKILN_URL=os.environ["CUBEKILN_URL"], CUBEKILN_EXPORT=folder, CUBEKILN_TARGET=TARGET)
+    subprocess.run([unit_tests], env=variables, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory, exported):
+    folder = tmp_path_factory.mktemp("bundle")
+    command = [CUBEKILN, "bundle", exported, "--target", TARGET, "--target", "sm_120", "--out", "kernels.bundle"]
+    subprocess.run(command, cwd=folder, env=environment(CUBEKILN_CACHE_DIR=folder), check=True)
+    return folder / "kernels.bundle"
+
+
+@pytest.fixture
+def run(tmp_path, exported):
+    """Runs a program as a user with an empty cache folder. Gives whether it passed, and its standard error."""
+    usual = {"XDG_CACHE_HOME": tmp_path / "home", "CUBEKILN_VERBOSE": "1", "CUBEKILN_TARGET": TARGET}
+    if not REAL_TARGET:
+        stand_in = {"STAND_IN_URL": os.environ["CUBEKILN_URL"], "STAND_IN_KERNELS": exported}
+        usual |= stand_in | {"LD_LIBRARY_PATH": os.environ["STAND_IN_FOLDER"]}
+
+    def run_one(*command, **variables):
+        done = subprocess.run(command, env=environment(**usual | variables), capture_output=True, text=True)
+        return done.returncode == 0, done.stderr
+
+    return run_one
+
+
+@pytest.fixture
+def service(tmp_path):
+    """One that the test may stop, since the stand-in simulates on another."""
+    server = Server(tmp_path, "--workers", 1, "--token", "sesame").start().wait()
+    yield server
+    if server.process.poll() is None:
+        server.kill()
+
+
+def origin(outcome):
+    passed, log = outcome
+    assert passed, log
+    (found,) = re.findall(r"Kernel `transpose_\w+` came from (.+) in", log)
+    return found
+
+
+def error(outcome):
+    passed, log = outcome
+    assert not passed
+    assert "panicked" not in log
+    return log
+
+
+def flip_a_bit(file):
+    data = bytearray(file.read_bytes())
+    data[-100] ^= 1
+    file.write_bytes(data)
+
+
+@needs_tma
+def test_from_the_service_then_the_local_cache_then_a_bundle(run, debug, release, service, bundle, tmp_path):
+    served = {"CUBEKILN_URL": service.url, "CUBEKILN_TOKEN": "sesame"}
+    assert "CUBEKILN_TOKEN" in error(run(debug, CUBEKILN_URL=service.url))
+    assert origin(run(debug, **served, CUBEKILN_EXPORT=tmp_path / "kernels")) == "the service"
+    assert len(list((tmp_path / "kernels").glob("transpose_*.json"))) == 1
+
+    (entry,) = (tmp_path / "home" / "cubekiln-kernels").iterdir()
+    flip_a_bit(entry)
+    assert origin(run(debug, **served)) == "the service"
+    assert origin(run(debug, **served, CUBEKILN_OPTIONS='{"backend": "nvrtc", "line_info": true}')) == "the service"
+    assert "'ptx' or 'nvrtc'" in error(run(debug, **served, CUBEKILN_OPTIONS='{"backend": "llvm"}'))
+
+    service.stop()
+    assert origin(run(debug, **served)) == "the local cache"
+    assert origin(run(release, **served)) == "the local cache"
+    assert "cannot be reached" in error(run(release, **served, CUBEKILN_KERNEL_CACHE="off"))
+    assert origin(run(release, **served, CUBEKILN_KERNEL_CACHE="off", CUBEKILN_BUNDLE=bundle)) == "the bundle"
+
+
+@needs_tma
+def test_the_builds_give_the_kernel_different_names(run, release, bundle, exported):
+    """Otherwise the test above would not show that a bundle outlives a build."""
+    (file,) = exported.glob("*.json")
+    assert f"`{file.stem}`" not in run(release, CUBEKILN_BUNDLE=bundle)[1]
+
+
+@needs_tma
+def test_an_embedded_bundle_needs_no_setting(run, bundle, tmp_path_factory):
+    program = cargo(tmp_path_factory, "build", "--features", "embed", EMBEDDED_BUNDLE=str(bundle))
+    assert origin(run(program)) == "the bundle"
+
+
+@needs_tma
+def test_a_damaged_bundle_is_never_loaded(run, release, bundle, tmp_path):
+    damaged = Path(shutil.copy(bundle, tmp_path))
+    flip_a_bit(damaged)
+    assert re.search(r"no code of kernel `transpose_\w+`.* is damaged", error(run(release, CUBEKILN_BUNDLE=damaged)))
+    assert origin(run(release, CUBEKILN_BUNDLE=damaged, CUBEKILN_URL=os.environ["CUBEKILN_URL"])) == "the service"
+
+
+@needs_the_stand_in
+def test_a_kernel_that_the_bundle_lacks_goes_to_the_service_or_is_named(run, release, bundle):
+    other_gpu = {"CUBEKILN_BUNDLE": bundle, "CUBEKILN_TARGET": "sm_100"}
+    assert re.search(r"`transpose_\w+` for sm_100.* only for sm_120, sm_90", error(run(release, **other_gpu)))
+    assert origin(run(release, **other_gpu, CUBEKILN_URL=os.environ["CUBEKILN_URL"])) == "the service"
+    assert origin(run(release, CUBEKILN_BUNDLE=bundle, CUBEKILN_TARGET="sm_120")) == "the bundle"
+
+
+@needs_the_stand_in
+def test_an_old_driver_and_a_wrong_setting_are_errors(run, debug):
+    url = f"http://127.0.0.1:{free_port()}"
+    assert "driver 580 (CUDA 13.0) or later. This one has CUDA 12.8" in error(run(debug, STAND_IN_CUDA="12080"))
+    assert "must start with http://" in error(run(debug, CUBEKILN_URL=url.removeprefix("http://")))
+
+
+@needs_the_stand_in
+def test_the_stand_in_loads_only_the_code_that_it_simulates(run, debug, bundle, exported, tmp_path):
+    (file,) = exported.glob("*.json")
+    (tmp_path / file.name).write_text(file.read_text().replace("UnitPosY", "UnitPosZ"))
+    assert "InvalidImage" in error(run(debug, CUBEKILN_BUNDLE=bundle, STAND_IN_KERNELS=tmp_path))
+
+
+@pytest.mark.parametrize("target", [REAL_TARGET] if REAL_TARGET else TARGETS)
+def test_both_runtimes_advertise_the_same(run, unit_tests, target):
+    variables = {"CUBEKILN_TARGET": target, "CUBEKILN_URL": os.environ["CUBEKILN_URL"]}
+    passed, log = run(
+        unit_tests, "--exact", "tests::both_runtimes_advertise_the_same", "--ignored", "--nocapture", **variables
+    )
+    assert passed, log
