@@ -15,7 +15,8 @@ from app.cli import bundle_format, reports
 from app.cli.backend import Order, Result, ServiceError
 from app.cli.bundle_format import Build, ExportedKernel
 from app.cli.choose import open_backend
-from app.cli.flags import OUTPUT_FILE, TARGET, backend_flags, from_flags
+from app.cli.flags import KERNEL_PATH, OUTPUT_FILE, TARGET, backend_flags, from_flags
+from app.cli.gate import raise_service_faults
 from app.cli.inputs import KernelFile, find_kernels
 from app.models.requests import CompileOptions
 from app.problems import refuse
@@ -24,7 +25,6 @@ from ir.cuda.emit.lexical import BLANK_HASH
 from ir.cuda.manifest import Manifest
 from ir.cuda.targets import DEFAULT_TARGET
 
-_SERVICE_FAULTS = ("internal-error", "batch-store-full")
 _TOO_MUCH_FOR_A_TARGET = frozenset({"needs-architecture", "shared-memory"})
 _CODE_FILES = MappingProxyType({"cubecl-0.11": FILE_NAMES["cubin"], "cubecl-0.12": FILE_NAMES["ptx"]})
 """What each version's CUDA runtime can load. 0.12 hands its compiler's output to the driver as PTX."""
@@ -49,7 +49,7 @@ class _ExportedFile(KernelFile):
 
 
 @click.command("bundle")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=KERNEL_PATH)
 @click.option("--target", type=TARGET, multiple=True, default=[DEFAULT_TARGET], show_default=True, help="Repeatable.")
 @click.option("--out", type=OUTPUT_FILE, required=True, help="The bundle to write.")
 @click.option("--skip-unsupported", is_flag=True, help="Leave a kernel out for a target that cannot run it.")
@@ -69,9 +69,8 @@ def bundle_command(paths: Sequence[Path], out: Path, skip_unsupported: bool, **f
     compiled_somewhere = {result.file for result in results if result.ok}
     skipped = [r for r in results if skip_unsupported and r.file in compiled_somewhere and _lacks_a_feature(r)]
     shown = [result for result in results if result not in skipped]
-    reports.complain([m for r in shown for m in reports.messages(r.file.path, r.diagnostics, r.truncated)])
-    if any(diagnostic.code in _SERVICE_FAULTS for result in results for diagnostic in result.diagnostics):
-        raise ServiceError("The service failed on some of the kernels.")
+    reports.complain([message for result in shown for message in result.messages()])
+    raise_service_faults(results)
     if failed := [result for result in shown if not result.ok]:
         hint = " If the targets each have their own kernels, add --skip-unsupported."
         click.echo(f"No bundle was written.{hint if any(map(_lacks_a_feature, failed)) else ''}", err=True)

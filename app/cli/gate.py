@@ -44,6 +44,11 @@ def kernels_in(paths: Sequence[Path], flags: dict[str, Any]) -> list[KernelFile]
     return files
 
 
+def raise_service_faults(results: Sequence[Result]) -> None:
+    if any(diagnostic.code in _SERVICE_FAULTS for result in results for diagnostic in result.diagnostics):
+        raise ServiceError("The service failed on some of the kernels.")
+
+
 class Gate:
     def __init__(self, files: list[KernelFile], limits: Mapping[Figure, float | None], flags: dict[str, Any]) -> None:
         """`limits` has the flag's budget, or None, for each figure that the command measures."""
@@ -82,8 +87,7 @@ class Gate:
             reports.write(flags["junit"], reports.as_junit(results))
         if flags["markdown"]:
             reports.write(flags["markdown"], markdown.changes(title, results, self._figures, self._baseline).encode())
-        if any(diagnostic.code in _SERVICE_FAULTS for result in results for diagnostic in result.diagnostics):
-            raise ServiceError("The service failed on some of the kernels.")
+        raise_service_faults(results)
         sys.exit(0 if all(result.ok for result in results) else 1)
 
     def _doubts(self, results: Sequence[Result]) -> Iterator[str]:
