@@ -6,11 +6,10 @@ from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
-from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
-from fastapi_offline import FastAPIOffline
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from app.api import batch_routes, errors, kernel_routes, openapi
+from app.api import batch_routes, errors, kernel_routes, openapi, pages
 from app.api.inputs import require_token, server_of
 from app.api.middleware import Observed
 from app.api.shortcut import CompileShortcut
@@ -21,8 +20,13 @@ from app.telemetry import Metrics
 
 DESCRIPTION = """Verifies a CubeCL kernel, compiles it to CUDA, PTX and a cubin, and runs it, with or without a GPU.
 
-Open a route, choose an example and press **Execute**. Every op is under **Schemas**.
-For a code generator, use `/openapi.json`."""
+Open a route, choose an example and press **Execute**. A compile's answer has `links` to each output as plain text,
+under `/v1/artifacts`. Every op is under **Schemas**, by its name.
+
+The words are CubeCL's: a unit is CUDA's thread, a plane a warp, and a cube a block.
+
+To edit a kernel beside its CUDA, PTX and SASS, use [the explorer](./). For a code generator, use
+[openapi.json](openapi.json)."""
 
 
 def create_app(settings: ServeSettings) -> FastAPI:
@@ -33,19 +37,14 @@ def create_app(settings: ServeSettings) -> FastAPI:
         async with open_server(settings, metrics) as server:
             yield {"server": server}
 
-    app = FastAPIOffline(
+    app = FastAPI(
         title="cubekiln",
         version=version("cubekiln"),
         description=DESCRIPTION,
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
-        swagger_ui_parameters={
-            "url": "docs/openapi.json",
-            "tryItOutEnabled": True,
-            "defaultModelsExpandDepth": 0,
-            "validatorUrl": None,
-        },
     )
     app.openapi = cache(partial(openapi.describe, app))  # type: ignore[method-assign]
     app.add_middleware(CompileShortcut, path="/v1/compile")
@@ -56,6 +55,7 @@ def create_app(settings: ServeSettings) -> FastAPI:
     for router in (kernel_routes.router, batch_routes.router, _metrics_router(metrics)):
         app.include_router(router, dependencies=guard, responses=failures)
     app.include_router(_open_router())
+    pages.install(app)
     return app
 
 
@@ -73,14 +73,6 @@ def _metrics_router(metrics: Metrics) -> APIRouter:
 def _open_router() -> APIRouter:
     """The routes that need no token."""
     router = APIRouter(tags=["operation"])
-
-    @router.get("/", include_in_schema=False)
-    async def home() -> Response:
-        return RedirectResponse("docs")
-
-    @router.get("/docs/openapi.json", include_in_schema=False)
-    async def swagger_document(request: Request) -> Response:
-        return JSONResponse(openapi.for_swagger(request.app.openapi()))
 
     @router.get("/healthz", responses=errors.documented(503))
     async def get_health(request: Request) -> Health:

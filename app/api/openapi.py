@@ -13,7 +13,6 @@ from app.models.requests import BatchRequest, CompileRequest, RunRequest, Verify
 from app.models.validation import RequestModel
 
 REFERENCE = "#/components/schemas/"
-_LOOKED_UP = tuple(REFERENCE + name for name in ("Op", "Cubecl10Scope", "Cubecl10Variable"))
 _BODIES = (VerifyRequest, CompileRequest, RunRequest, BatchRequest)
 
 
@@ -48,18 +47,3 @@ def _move_examples_to_text(schema: dict[str, Any]) -> None:
     """Schemathesis builds a whole kernel around each use of a schema that has examples, which takes many minutes."""
     for example in schema.pop("examples", ()):
         schema["description"] = f"{schema.get('description', '')} For example, `{json.dumps(example)}`.".lstrip()
-
-
-def for_swagger(part: Any) -> Any:
-    """The same document, but the largest schemas are named where they are used, not included.
-
-    Swagger UI copies a schema into each place that refers to it, which would freeze the page for most of a minute.
-    """
-    if isinstance(part, list):
-        return [for_swagger(item) for item in part]
-    if not isinstance(part, dict):
-        return part
-    if part.get("$ref") in _LOOKED_UP:
-        name = part["$ref"].removeprefix(REFERENCE)
-        return {"type": "object", "title": name, "description": f"See `{name}` under Schemas, at the end of the page."}
-    return {key: for_swagger(value) for key, value in part.items()}
