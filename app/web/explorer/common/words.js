@@ -1,0 +1,30 @@
+// Numbers as people read them.
+
+export function count(number) {
+  return number.toLocaleString("en", { maximumFractionDigits: 1 });
+}
+
+export function counted(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+export function percent(share) {
+  return `${Math.round(100 * share)}%`;
+}
+
+export function bytes(number) {
+  if (number < 10 * 2 ** 10) return `${count(number)} B`;
+  return number < 10 * 2 ** 20 ? `${count(number / 2 ** 10)} KiB` : `${count(number / 2 ** 20)} MiB`;
+}
+
+export function spaced(name) {
+  return name.replaceAll("_", " ");
+}
+
+export function product(sizes) {
+  return sizes.reduce((total, size) => total * size, 1);
+}
+
+export function range(length, start = 0) {
+  return Array.from({ length }, (_, position) => start + position);
+}

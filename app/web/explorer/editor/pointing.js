@@ -1,0 +1,42 @@
+// The mouse or the cursor on a line lights every line of the same site, in every view.
+
+import { EditorView } from "../../vendor/editor.js";
+import { pointed } from "../state.js";
+import { annotate, notesOf } from "./lines.js";
+
+export const pointing = [
+  EditorView.domEventHandlers({
+    mousemove(event, view) {
+      pointAt(view, view.lineBlockAtHeight(event.clientY - view.documentTop).from);
+    },
+  }),
+  EditorView.updateListener.of(({ view, state, selectionSet, docChanged }) => {
+    if (selectionSet && !docChanged) pointAt(view, state.selection.main.head);
+  }),
+];
+
+export function followPointing(view) {
+  pointed.onChange(() => {
+    const { site, view: origin } = pointed.value;
+    annotate(view, { lit: site });
+    if (origin !== view) reveal(view, site);
+  });
+}
+
+function pointAt(view, position) {
+  const { sites, lit } = notesOf(view.state);
+  const site = sites[view.state.doc.lineAt(position).number - 1] ?? null;
+  if (site !== lit) pointed.set({ site, view });
+}
+
+/** A view moves only if none of the site's lines is in sight. The page around it stays where it is. */
+function reveal(view, site) {
+  const { sites } = notesOf(view.state);
+  const { scrollTop, clientHeight } = view.scrollDOM;
+  if (site === null || !clientHeight || !sites.includes(site)) return;
+  const lineAt = (height) => view.state.doc.lineAt(view.lineBlockAtHeight(height).from).number;
+  const margin = view.defaultLineHeight / 2;
+  if (sites.slice(lineAt(scrollTop + margin) - 1, lineAt(scrollTop + clientHeight - 2 * margin)).includes(site)) return;
+  const first = view.state.doc.line(sites.indexOf(site) + 1);
+  view.scrollDOM.scrollTop = view.lineBlockAt(first.from).top - clientHeight / 3;
+}

@@ -1,0 +1,46 @@
+// What the editor and the panes have in common.
+
+import { defaultKeymap, EditorState, EditorView, keymap, lineNumbers, searchKeymap } from "../../vendor/editor.js";
+import { highlighting, LANGUAGES } from "./languages.js";
+import { annotate, lineStyles } from "./lines.js";
+import { followPointing, pointing } from "./pointing.js";
+
+export function basics(label) {
+  return [
+    EditorView.cspNonce.of(document.querySelector("script[nonce]").nonce),
+    EditorView.contentAttributes.of({ "aria-label": label }),
+    // Ctrl+Enter runs the kernel.
+    keymap.of([...defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...searchKeymap]),
+    highlighting,
+  ];
+}
+
+export function linkedView(parent, label, extensions) {
+  const view = new EditorView({ parent, extensions: [extensions, basics(label), lineNumbers(), lineStyles, pointing] });
+  followPointing(view);
+  return view;
+}
+
+export function replaceText(view, text) {
+  const old = view.state.doc;
+  if (old.toString() !== text) view.dispatch({ changes: { from: 0, to: old.length, insert: text } });
+}
+
+/** A read-only view of one of a compile's texts. */
+export class TextPane {
+  constructor(parent, name, label) {
+    const separator = EditorState.lineSeparator.of("\n"); // As the map counts lines.
+    this.view = linkedView(parent, label, [LANGUAGES[name], EditorState.readOnly.of(true), separator]);
+  }
+
+  show(text, notes) {
+    const { scrollTop } = this.view.scrollDOM;
+    replaceText(this.view, text);
+    annotate(this.view, notes);
+    this.view.scrollDOM.scrollTop = scrollTop;
+  }
+
+  forgetSites() {
+    annotate(this.view, { sites: [] });
+  }
+}

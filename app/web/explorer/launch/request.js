@@ -1,0 +1,72 @@
+// From the form's texts to a request's `launch`. The service checks it; only what cannot be sent is refused here.
+
+import { objectIn } from "../common/json.js";
+import { count, product } from "../common/words.js";
+import { Refusal } from "../service.js";
+import { generate } from "./fills.js";
+import { entryOf, scalarOf } from "./model.js";
+
+/** Of all buffers together. More would stall the page. */
+const MOST_VALUES = 2 ** 21;
+const DECIMAL = /^[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?$/i;
+
+/** `shapes` are for showing the buffers, since a request may give only a tensor's. */
+export function launchOf(form, manifest, { isSampled = false } = {}) {
+  const entries = manifest.bindings.map((_, position) => entryOf(form, manifest, position));
+  const shapes = entries.map((entry, position) => shapeOf(entry, manifest.bindings[position], position));
+  refuseTooMany(entries, shapes, isSampled);
+  const buffers = entries.map((entry, position) => bufferOf(entry, shapes[position], manifest.bindings[position], position, form));
+  const scalars = Object.fromEntries(manifest.scalars.map(({ name }) => [name, scalarIn(scalarOf(form, name))]));
+  const launch = { cube_count: form.cubeCount.map(numberIn), buffers, ...(form.info ? { info: form.info } : { scalars }) };
+  return { launch, shapes };
+}
+
+export function numberIn(text) {
+  const word = text.trim();
+  if (word === "true" || word === "false") return word === "true";
+  const number = Number(word);
+  const wouldRound = /^-?\d+$/.test(word) && !Number.isSafeInteger(number);
+  return DECIMAL.test(word) && Number.isFinite(number) && !wouldRound ? number : word;
+}
+
+function numbersIn(text) {
+  return text.split(/[\s,;[\]"]+/).filter(Boolean).map(numberIn);
+}
+
+function scalarIn(text) {
+  const parts = numbersIn(text);
+  return parts.length > 1 ? parts : (parts[0] ?? "");
+}
+
+function shapeOf({ shape, fill }, binding, position) {
+  if (!shape.trim() && (fill === "values" || fill === "data")) return null;
+  const sizes = shape.split(/[\sx×*,]+/).filter(Boolean);
+  if (sizes.length && sizes.every((size) => /^\d+$/.test(size))) return sizes.map(Number);
+  throw Refusal.saying(`Give \`${binding.name}\` a size, such as \`64\` or \`8 x 32\`.`, `/launch/buffers/${position}`);
+}
+
+/** A sampled run answers with no buffers, so its zeros cost the page nothing. */
+function refuseTooMany(entries, shapes, isSampled) {
+  const free = ["values", "data", ...(isSampled ? ["zeros", "unwritten"] : [])];
+  const total = entries.reduce((sum, { fill }, position) => sum + (free.includes(fill) ? 0 : product(shapes[position])), 0);
+  if (total <= MOST_VALUES) return;
+  const remedy = "Use smaller buffers, profile a sample of the cubes over zeros, or use the command `cubekiln run`.";
+  throw Refusal.saying(`The page takes ${count(MOST_VALUES)} values in all, not ${count(total)}. ${remedy}`);
+}
+
+function bufferOf(entry, shape, binding, position, form) {
+  const more = entry.more.trim() ? objectIn(entry.more) : {};
+  if (!more) throw Refusal.saying(`The other fields of \`${binding.name}\` must be a JSON object.`, `/launch/buffers/${position}`);
+  const buffer = { ...contentsOf(entry, shape, more.tensor_map?.type ?? binding.element, position), ...more };
+  if (shape && more.tensor_map) buffer.tensor_map = { shape, ...more.tensor_map };
+  if (shape && binding.kind === "tensor" && !form.info) buffer.shape = shape;
+  return buffer;
+}
+
+function contentsOf({ fill, values, data }, shape, type, seed) {
+  if (fill === "values") return { values: numbersIn(values) };
+  if (fill === "data") return { data };
+  if (fill === "zeros") return { length: product(shape) };
+  if (fill === "unwritten") return { length: product(shape), initialised: false };
+  return { values: generate(fill, type, product(shape), shape.at(-1), seed) };
+}

@@ -1,0 +1,77 @@
+// Draws a finding: a row of units for each access, with arrows to the item that they meet at.
+
+import { svg } from "../common/dom.js";
+import { product, range } from "../common/words.js";
+
+const CELLS = 32;
+const CELL = 20;
+const ROW = 62;
+const MARGIN = 8;
+const WIDTH = CELLS * CELL + 2 * MARGIN;
+
+export function findingPicture({ accesses, array, index }, cubeDim, length) {
+  const [atFault, earlier] = accesses.map((access, position) => unitRow(access, cubeDim, position ? "earlier" : "at-fault"));
+  const items = array != null && index != null && itemRow(array, index, length);
+  const rows = [atFault, items, earlier].filter(Boolean);
+  const middle = rows.indexOf(items);
+  const arrows = items ? rows.map((row, position) => row !== items && arrow(row, position, items, middle)) : [];
+  const label = rows.map((row) => row.caption).join("; ");
+  const size = { viewBox: `0 0 ${WIDTH} ${rows.length * ROW - 16}`, width: WIDTH };
+  return svg("svg", { class: "picture", role: "img", "aria-label": label, ...size }, arrows, rows.map(drawRow));
+}
+
+/** The cells are the unit's plane. */
+function unitRow({ action, cube, unit }, [width, height, depth], kind) {
+  const marked = unit[0] + width * (unit[1] + height * unit[2]);
+  const plane = Math.floor(marked / CELLS);
+  const cells = Math.min(CELLS, product([width, height, depth]) - plane * CELLS);
+  const caption = `${action} by unit (${unit.join(", ")}), in plane ${plane} of cube (${cube.join(", ")})`;
+  return { kind, caption, marked, first: plane * CELLS, cells, exists: () => true };
+}
+
+/** The cells are around the item, and those that the array lacks are drawn as gaps. */
+function itemRow(array, index, length) {
+  const marked = Number(index);
+  const isOutside = marked < 0 || marked >= length;
+  const first = isOutside ? Math.max(marked - CELLS + 8, Math.min(marked, 0)) : marked - (marked % CELLS);
+  const cells = isOutside ? CELLS : Math.min(CELLS, (length ?? Infinity) - first);
+  const caption = `${array}[${index}]${length === undefined ? "" : `, of ${length} items`}`;
+  return { kind: "item", caption, marked, first, cells, exists: (item) => item >= 0 && !(item >= length) };
+}
+
+function centreOf(row) {
+  return MARGIN + (row.marked - row.first + 0.5) * CELL;
+}
+
+function topOf(position) {
+  return position * ROW + 20;
+}
+
+function drawRow(row, position) {
+  const top = topOf(position);
+  const cells = range(row.cells, row.first).map((number) => {
+    const left = MARGIN + (number - row.first) * CELL;
+    const kinds = ["cell", number === row.marked && row.kind, !row.exists(number) && "missing"].filter(Boolean);
+    const box = svg("rect", { x: left + 1, y: top, width: CELL - 2, height: CELL - 2, rx: 3 });
+    return svg("g", { class: kinds.join(" ") }, box, svg("text", { x: left + CELL / 2, y: top + 12.5 }, shortened(number)));
+  });
+  // The caption keeps to the side that the arrows leave free.
+  const isLeft = centreOf(row) > WIDTH / 2;
+  const place = { x: isLeft ? MARGIN : WIDTH - MARGIN, y: top - 6, "text-anchor": isLeft ? "start" : "end" };
+  return [cells, svg("text", { class: "caption", ...place }, row.caption)];
+}
+
+function shortened(number) {
+  return Math.abs(number) < 1000 ? String(number) : `…${String(number).slice(-2)}`;
+}
+
+function arrow(row, position, items, middle) {
+  const direction = Math.sign(middle - position);
+  const edge = (at, side) => topOf(at) + (side > 0 ? CELL - 2 : 0);
+  const start = edge(position, direction);
+  const tip = edge(middle, -direction);
+  const bend = direction > 0 ? start + 10 : tip + 16;
+  const line = `M${centreOf(row)},${start} V${bend} H${centreOf(items)} V${tip}`;
+  const head = `m-4,${-6 * direction} l4,${6 * direction} l4,${-6 * direction}`;
+  return svg("path", { class: `arrow ${row.kind}`, d: `${line} ${head}` });
+}

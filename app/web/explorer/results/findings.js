@@ -1,0 +1,42 @@
+// A card for each finding and warning.
+
+import { el, prose } from "../common/dom.js";
+import { count } from "../common/words.js";
+import { startRun } from "../launch/running.js";
+import { runOptions } from "../state.js";
+import { itemCount } from "./contents.js";
+import { findingPicture } from "./finding-picture.js";
+import { opLine } from "./outcome.js";
+
+export function findingCards(outcome) {
+  const { findings, warnings = [] } = outcome.answer;
+  return [findings.map((finding) => card(outcome, finding, "error")), warnings.map((warning) => card(outcome, warning, "warning"))];
+}
+
+function card(outcome, finding, severity) {
+  const { kind, count: repeats, message, accesses, seed } = finding;
+  const replay = () => {
+    runOptions.update({ seed: String(seed), schedules: "" });
+    startRun();
+  };
+  const heading = el(
+    "div",
+    { class: "heading" },
+    el("h3", {}, severity === "warning" ? `Warning: ${kind}` : kind),
+    repeats > 1 && el("small", {}, `the first of ${count(repeats)}`),
+    seed != null && el("button", { onclick: replay }, `Replay seed ${seed}`),
+  );
+  const lines = accesses.map((access, position) =>
+    el("li", { class: position ? "earlier" : "at-fault" }, el("b", {}, access.action), opLine(outcome.kernel, access)),
+  );
+  const picture = accesses.length > 0 && findingPicture(finding, outcome.manifest.cube_dim, lengthOf(outcome, finding.array));
+  return el("section", { class: `card finding ${severity}` }, heading, el("p", {}, prose(message)), el("ul", {}, lines), picture);
+}
+
+/** In items. Unknown for an array that the manifest does not list, such as a local one. */
+function lengthOf({ manifest, sent }, name) {
+  const shared = manifest.shared_arrays.find((array) => array.name === name);
+  const position = manifest.bindings.findIndex((binding) => binding.name === name);
+  if (shared) return shared.bytes / shared.item_bytes;
+  return position < 0 ? undefined : itemCount(sent.buffers[position], manifest.bindings[position]);
+}

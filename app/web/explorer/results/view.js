@@ -1,0 +1,43 @@
+// A run's answer: the verdict, the findings, then the buffers.
+
+import { byId, el } from "../common/dom.js";
+import { counted } from "../common/words.js";
+import { startRun } from "../launch/running.js";
+import { run } from "../state.js";
+import { bufferCard } from "./buffer.js";
+import { findingCards } from "./findings.js";
+import { invitation, reasonBanner, showOutcomes } from "./outcome.js";
+
+const ENDINGS = { ok: "It ran to its end", fault: "It was stopped", inconclusive: "It did not finish" };
+
+export function mountResults() {
+  const text = "A run shows the buffers, and finds races, overruns and missing waits. It needs no GPU.";
+  showOutcomes(byId("results"), run, invitation(text, "Run the kernel", startRun), report);
+}
+
+function report(outcome) {
+  const { answer } = outcome;
+  return [
+    verdict(answer),
+    reasonBanner(answer),
+    findingCards(outcome),
+    answer.stdout && el("section", { class: "card" }, el("h3", {}, "Printed"), el("pre", { tabindex: 0 }, answer.stdout)),
+    answer.truncated && el("p", {}, "The service cut the findings or the printed text short."),
+    answer.buffers.map((_, position) => bufferCard(outcome, position)),
+  ];
+}
+
+function verdict({ status, findings, warnings = [], checks, device, target, kernel_ms: milliseconds }) {
+  const found = [findings.length && counted(findings.length, "finding"), warnings.length && counted(warnings.length, "warning")];
+  const headline = found.filter(Boolean).join(" and ") || (status === "ok" ? "No findings" : "No verdict");
+  const where = device === "gpu" ? "a GPU" : "the simulator";
+  const time = milliseconds === undefined ? "" : `, in ${milliseconds.toPrecision(3)} ms`;
+  const looked = checks.length ? `Checked for: ${checks.join(", ")}.` : "Nothing was checked.";
+  const heading = [el("b", {}, `${headline}.`), ` ${ENDINGS[status]} on ${where}, for ${target}${time}.`];
+  return el("p", { class: `banner ${severity(status, findings, warnings)}`, role: "status" }, heading, el("small", {}, looked));
+}
+
+function severity(status, findings, warnings) {
+  if (findings.length || status === "fault") return "error";
+  return warnings.length || status === "inconclusive" ? "warning" : "good";
+}
