@@ -1,17 +1,13 @@
-"""The published description: it is complete, true, and works in a browser."""
+"""The published description: it is complete and true. `tests/web` uses it in a browser."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import jsonschema_rs
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from tests.service.daemons import CUBEKILN, environment
-
-BROWSER_MILLISECONDS = 120_000
 
 
 def examples(document):
@@ -47,38 +43,6 @@ def test_examples_and_their_answers_fit_their_schemas(server, document):
         check(document, operation["responses"][str(status)]["content"], answer.json())
         if status == 200:
             check(document, operation["requestBody"]["content"], example["value"])
-
-
-def test_a_browser_executes_every_example_with_a_token(serve, document):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    server, statuses, fetched = serve("--token", "let-me-in"), [], []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.set_default_timeout(BROWSER_MILLISECONDS)
-        page.on("request", lambda request: fetched.append(request.url))
-        page.goto(server.url)
-        page.locator("button.authorize").click()
-        page.locator(".modal-ux input").fill("let-me-in")
-        page.locator(".modal-ux button.authorize").click()
-        page.locator(".modal-ux button.btn-done").click()
-        for path, operation, name, example, status in examples(document):
-            block = page.locator(f".opblock[id$='-{operation['operationId']}']")
-            if "is-open" not in block.get_attribute("class"):
-                block.locator(".opblock-summary-control").click()
-            block.locator(".examples-select select").select_option(name)
-            with page.expect_response(server.url + path) as exchange:
-                block.locator("button.execute").click()
-            assert exchange.value.request.post_data_json == example["value"]
-            shown = block.locator(".live-responses-table tbody .response-col_status")
-            expect(shown).to_have_text(str(status), timeout=BROWSER_MILLISECONDS)
-            statuses.append(exchange.value.status)
-        page.locator(".models-control").click()
-        page.locator(".models").get_by_role("button", name="OpTmaLoad", exact=True).click()
-        expect(page.locator(".models").get_by_text("indices", exact=True)).to_be_visible(timeout=BROWSER_MILLISECONDS)
-    assert statuses == [status for *_, status in examples(document)]
-    assert len(statuses) == 11
-    assert [url for url in fetched if not url.startswith((server.url, "data:", "blob:"))] == []
 
 
 def test_schemathesis_finds_no_server_error(serve, tmp_path):

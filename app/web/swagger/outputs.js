@@ -1,4 +1,4 @@
-// A Swagger UI plugin. Above a compile's JSON it shows the links to the outputs, and each text unescaped.
+// A Swagger UI plugin. Above an answer's JSON it shows what that hides: a compile's texts, and a run's findings.
 
 const TEXTS = ["listing", "cuda", "ptx", "sass"];
 
@@ -15,9 +15,15 @@ export function outputsPlugin({ React }) {
     return el("div", { className: "outputs" }, el("h5", null, "Outputs"), el("nav", null, links), texts);
   }
 
-  const withOutputs = (Body) => (props) => {
-    const isCompile = props.url.endsWith("/v1/compile") && props.contentType === "application/json";
-    return el("div", null, isCompile && el(Outputs, { answer: JSON.parse(props.content) }), el(Body, props));
+  function Findings({ answer }) {
+    const items = answer.findings.map(({ kind, message }, key) => el("li", { key }, `${kind}: ${message}`));
+    return items.length > 0 && el("div", { className: "outputs" }, el("h5", null, "Findings"), el("ul", null, items));
+  }
+
+  const summaries = { compile: Outputs, run: Findings };
+  const withSummary = (Body) => (props) => {
+    const Summary = props.contentType === "application/json" && summaries[props.url.split("/v1/").pop()];
+    return el("div", null, Summary && el(Summary, { answer: JSON.parse(props.content) }), el(Body, props));
   };
-  return { wrapComponents: { responseBody: withOutputs } };
+  return { wrapComponents: { responseBody: withSummary } };
 }

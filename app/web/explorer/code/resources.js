@@ -6,7 +6,7 @@ import { bytes, count, counted, percent } from "../common/words.js";
 import { build } from "../state.js";
 import { instructionCount } from "./instructions.js";
 
-const LIMITS = { shared_bytes: "shared memory", cubes: "the most cubes", warps: "the most planes" };
+const LIMITS = { shared_bytes: "shared memory", cubes: "slots for cubes", warps: "slots for planes" };
 
 /** Each figure's name, how to read it from an answer, and how to print it. */
 export const FIGURES = [
@@ -34,7 +34,7 @@ function occupancyNote({ cubes, fraction, limited_by: limits, registers_less: re
     "p",
     { class: "occupancy" },
     el("meter", { value: fraction, "aria-label": "Occupancy" }),
-    `${counted(cubes, "cube")} on an SM, limited by ${limits.map((limit) => LIMITS[limit] ?? limit).join(" and ")}.`,
+    `An SM holds ${counted(cubes, "cube")}, then runs out of ${limits.map((limit) => LIMITS[limit] ?? limit).join(" and ")}.`,
     saving && ` With ${saving} less, one more fits.`,
   );
 }

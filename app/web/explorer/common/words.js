@@ -17,6 +17,10 @@ export function bytes(number) {
   return number < 10 * 2 ** 20 ? `${count(number / 2 ** 10)} KiB` : `${count(number / 2 ** 20)} MiB`;
 }
 
+export function location({ file, line, column }) {
+  return [file, line, column].filter(Boolean).join(":");
+}
+
 export function spaced(name) {
   return name.replaceAll("_", " ");
 }

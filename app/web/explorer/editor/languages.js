@@ -1,6 +1,6 @@
 // Highlighting. The colours are in styles/editor.css.
 
-import { cpp, HighlightStyle, json, simpleMode, StreamLanguage, syntaxHighlighting, tags } from "../../vendor/editor.js";
+import { cpp, Decoration, EditorView, HighlightStyle, json, simpleMode, StreamLanguage, syntaxHighlighting, tags } from "../../vendor/editor.js";
 
 const STRING = [/"(?:[^"\\]|\\.)*"?/, "string"];
 const COMMENT = [/\/\/.*|\/\*.*?\*\//, "comment"];
@@ -12,8 +12,18 @@ function language(...rules) {
   return StreamLanguage.define(simpleMode({ start: rules.map(([regex, token]) => ({ regex, token })) }));
 }
 
+/** To JSON an op's name is a string like any other, but a reader looks for it first. */
+function opNames({ state, visibleRanges }) {
+  const marks = visibleRanges.flatMap(({ from, to }) =>
+    Array.from(state.sliceDoc(from, to).matchAll(/(?<="op": ?)"[\w.]+"/g), ({ index, 0: name }) =>
+      Decoration.mark({ class: "op-name" }).range(from + index, from + index + name.length),
+    ),
+  );
+  return Decoration.set(marks);
+}
+
 export const LANGUAGES = {
-  json: json(),
+  json: [json(), EditorView.decorations.of(opNames)],
   cuda: StreamLanguage.define(cpp),
   listing: language(STRING, [/[a-z_]+\.[a-z_\d]+/, "keyword"], [TYPE, "type"], [/\w+(?==)/, "property"], NUMBER, WORD),
   ptx: language(

@@ -4,6 +4,9 @@ import { EditorView } from "../../vendor/editor.js";
 import { pointed } from "../state.js";
 import { annotate, notesOf } from "./lines.js";
 
+/** How many lines before the first op a pane starts with: enough for the function's head. */
+const PREAMBLE_LINES = 4;
+
 export const pointing = [
   EditorView.domEventHandlers({
     mousemove(event, view) {
@@ -21,6 +24,11 @@ export function followPointing(view) {
     annotate(view, { lit: site });
     if (origin !== view) reveal(view, site);
   });
+}
+
+export function skipPreamble(view) {
+  const first = notesOf(view.state).sites.findIndex(Boolean);
+  if (first > PREAMBLE_LINES) view.scrollDOM.scrollTop = (first - PREAMBLE_LINES) * view.defaultLineHeight;
 }
 
 function pointAt(view, position) {

@@ -53,7 +53,7 @@ export function mountSource(schemas) {
   watch([build], (now) => {
     if (!isCurrent(now) || now.waiting) return;
     view.dispatch(setDiagnostics(view.state, underlines(now)));
-    annotate(view, { sites: now.sites?.source ?? [] });
+    annotate(view, { sites: now.sites?.source ?? [], origins: now.sites?.origins ?? new Map() });
   });
   watch([run], (now) => annotate(view, { marks: isCurrent(now) && now.answer ? marksByLine(now) : new Map() }));
   watch([profile], (now) => {

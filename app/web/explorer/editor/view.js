@@ -3,7 +3,7 @@
 import { defaultKeymap, EditorState, EditorView, keymap, lineNumbers, searchKeymap } from "../../vendor/editor.js";
 import { highlighting, LANGUAGES } from "./languages.js";
 import { annotate, lineStyles } from "./lines.js";
-import { followPointing, pointing } from "./pointing.js";
+import { followPointing, pointing, skipPreamble } from "./pointing.js";
 
 export function basics(label) {
   return [
@@ -38,6 +38,7 @@ export class TextPane {
     replaceText(this.view, text);
     annotate(this.view, notes);
     this.view.scrollDOM.scrollTop = scrollTop;
+    if (scrollTop === 0) skipPreamble(this.view);
   }
 
   forgetSites() {

@@ -1,9 +1,13 @@
 // A site is an op as the user wrote it, named by its first line in the editor. One site can stand for several ops of
 // the map, as an instruction of CubeCL 0.10 does.
 
+import { location } from "../common/words.js";
 import { TEXTS } from "../state.js";
 
-/** For the editor (`source`) and for each text of a compile's answer: the site of each line, or null. */
+/**
+ * For the editor (`source`) and for each text of a compile's answer: the site of each line, or null.
+ * `origins` has the Rust line of each site that has one.
+ */
 export function sitesByLine(kernel, { map, places }) {
   const spans = places.map((place) => spanOf(kernel, place));
   const source = new Array(kernel.lineStarts.length).fill(null);
@@ -12,7 +16,8 @@ export function sitesByLine(kernel, { map, places }) {
     if (span && source[span.first - 1] !== span.first) source.fill(span.first, span.first - 1, span.last);
   }
   const sitesOf = (ops) => ops.map((op) => spans[op]?.first ?? null);
-  return { source, ...Object.fromEntries(Object.keys(TEXTS).map((name) => [name, sitesOf(map[name])])) };
+  const located = places.flatMap((place, op) => (place.source && spans[op] ? [[spans[op].first, location(place.source)]] : []));
+  return { source, origins: new Map(located), ...Object.fromEntries(Object.keys(TEXTS).map((name) => [name, sitesOf(map[name])])) };
 }
 
 function spanOf(kernel, { pointer, line }) {

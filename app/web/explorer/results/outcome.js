@@ -2,6 +2,7 @@
 
 import { watch } from "../common/cell.js";
 import { el, fill, prose } from "../common/dom.js";
+import { location } from "../common/words.js";
 import { placeButton, problemItems } from "../editor/problems.js";
 import { kernel, launch, pointed, settings } from "../state.js";
 
@@ -26,8 +27,7 @@ export function invitation(text, label, onclick) {
 /** An op of a finding or of a profile. Pointing at it lights its line. */
 export function opLine(about, place) {
   const point = () => about === kernel.value && pointed.set({ site: about.lineOf(place), view: null });
-  const { source } = place;
-  const origin = source && el("small", { class: "origin" }, [source.file, source.line, source.column].filter(Boolean).join(":"));
+  const origin = place.source && el("small", { class: "origin" }, location(place.source));
   const op = el("code", { title: place.op }, place.op ?? "an op that is not known");
   return el("span", { class: "op", onmouseenter: point, onfocusin: point }, placeButton(about, place), op, origin);
 }

@@ -1,0 +1,1 @@
+"""A package, so that its browser is closed before other tests start an event loop of their own."""

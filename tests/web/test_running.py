@@ -1,0 +1,160 @@
+"""The launch form, and what a run shows."""
+
+import base64
+import json
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.service.kernels import example, launch_of, scale
+
+DARKEST = [24, 15, 62, 255]
+LIGHTEST = [252, 245, 185, 255]
+
+
+def idle(name, **types):
+    """It leaves its buffers as they are, so a run shows what went in."""
+    return scale(name) | {"params": [{"name": name, "buffer": kind} for name, kind in types.items()], "body": []}
+
+
+def test_the_form_follows_the_manifest_and_generates_inputs(explorer):
+    explorer.load(scale("formed"))
+    expect(explorer.page.locator("#launch .name")).to_have_text(["cubesgridDim", "xf32 buffer", "factorf32"])
+    explorer.field("Value of factor").fill("-0.5")
+    explorer.field("Size of x").fill("2 x 3")
+    expected = {"ramp": "-0 -0.5 -1 -1.5 -2 -2.5", "ones": "-0.5 " * 6, "identity": "-0.5 -0 -0 -0 -0.5 -0"}
+    for fill, values in expected.items():
+        explorer.field("Contents of x").select_option(fill)
+        explorer.run()
+        expect(explorer.values("x")).to_have_text(values.split())
+
+    explorer.field("Contents of x").select_option("random")
+    first, second = (explorer.run()["launch"]["buffers"][0]["values"] for _ in range(2))
+    assert first == second
+    assert len(set(first)) == 6
+
+    explorer.field("Contents of x").select_option("values")
+    explorer.field("Size of x").fill("")
+    explorer.field("Values of x").fill("[0.2, NaN inf, -0]")
+    explorer.run()
+    expect(explorer.values("x")).to_have_text(["-0.1", "NaN", "-inf", "0"])
+
+
+@pytest.mark.parametrize("fill", ["ramp", "random"])
+def test_generated_inputs_fit_every_type(explorer, fill):
+    scalars = ["bool", "i8", "u8", "i64", "f16", "bf16", "e4m3", "e5m2", "ue8m0", "e2m1", "e2m1x2", "e2m3", "c32"]
+    explorer.load(idle("typed", **{f"of_{kind}": kind for kind in scalars}))
+    for kind in scalars:
+        explorer.field(f"Contents of of_{kind}").select_option(fill)
+        explorer.field(f"Size of of_{kind}").fill("512")
+    explorer.run()
+    expect(explorer.page.locator("#results .buffer")).to_have_count(len(scalars))
+
+
+def test_a_tensor_map_gets_a_launch_that_runs(explorer):
+    kernel = example("tma_load")
+    explorer.load(kernel)
+    explorer.field("Other fields of matrix").fill('{"tensor_map": {"type": "f32", "tile_size": [2, 4]}}')
+    explorer.run()
+    expect(explorer.values("out")).to_have_text([str(32 * row + column) for row in (1, 2) for column in range(4, 8)])
+
+
+def test_a_launch_file_is_sent_and_saved_as_it_was(explorer):
+    explorer.load(example("tma_load"), launch_of("tma_load"))
+    expected = launch_of("tma_load") | {"scalars": {}}
+    assert explorer.run()["launch"] == json.loads(explorer.download("Launch")[1]) == expected
+    assert json.loads(explorer.download("Results")[1])["buffers"][1]["values"] == [14, 15, 16, 17, 24, 25, 26, 27]
+
+
+def test_buffers_given_as_bytes_are_shown_as_numbers(explorer):
+    dtypes = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f64": np.float64, "i8": np.int8, "i64": np.int64}
+    buffers = [{"data": base64.b64encode(np.array([-3, 96], kind).tobytes()).decode()} for kind in dtypes.values()]
+    explorer.load(
+        idle("packed", **{f"of_{kind}": kind for kind in dtypes}), {"cube_count": [1] * 3, "buffers": buffers}
+    )
+    explorer.run()
+    for kind in dtypes:
+        expect(explorer.values(f"of_{kind}")).to_have_text(["-3", "96"])
+
+
+def test_a_matrix_has_a_heat_map_that_moves_its_table(explorer):
+    explorer.load(scale("matrix"))
+    explorer.field("Size of x").fill("40 x 20")
+    explorer.field("Value of factor").fill("-1")
+    explorer.field("Cubes in x").fill("13")
+    explorer.run()
+    heat_map = explorer.page.get_by_role("img", name="Heat map of x")
+    pixels = heat_map.evaluate("canvas => [...canvas.getContext('2d').getImageData(0, 0, 20, 40).data]")
+    assert (pixels[:4], pixels[-4:]) == (LIGHTEST, DARKEST)
+    size = heat_map.bounding_box()
+    heat_map.click(position={"x": size["width"] - 2, "y": size["height"] - 2})
+    expect(explorer.values("x").last).to_have_text("-799")
+    explorer.page.get_by_label("From row").fill("1")
+    expect(explorer.values("x").first).to_have_text("-32")
+
+
+def test_a_tensor_is_shown_by_its_strides_with_the_changed_values_marked(explorer):
+    kernel = scale("strided") | {"cube_dim": [2, 1, 1]}
+    kernel["params"][0] = {"name": "x", "tensor": "f32"}
+    buffer = {"values": [1, 2, 0.1, 4, 5, 6], "shape": [2, 3], "strides": [1, 2]}
+    explorer.load(kernel, {"cube_count": [1, 1, 1], "buffers": [buffer], "scalars": {"factor": 10}})
+    explorer.run()
+    expect(explorer.values("x")).to_have_text(["10", "0.1", "5", "20", "4", "6"])
+    expect(explorer.page.locator("td.changed")).to_have_text(["10", "20"])
+
+
+def test_a_launch_that_cannot_run_says_why(explore):
+    explorer = explore(refusals=[422])
+    results = explorer.page.locator("#results")
+    explorer.load(scale("refused"))
+    for size, message in {"many": "Give x a size", "4096 x 4096": "The page takes 2,097,152 values"}.items():
+        explorer.field("Size of x").fill(size)
+        explorer.button("Run").click()
+        expect(results).to_contain_text(message)
+    explorer.field("Size of x").fill("4")
+    explorer.field("Value of factor").fill("two")
+    explorer.run()
+    expect(results).to_contain_text("Write a number here, not two")
+
+
+def test_a_finding_comes_first_marks_both_ops_and_draws_units_and_item(explorer):
+    page = explorer.page
+    explorer.choose("Race")
+    expect(page.locator("#results > :visible").first).to_contain_text("1 finding.")
+    expect(page.locator("#results .card").first.get_by_role("heading")).to_have_text("race")
+    expect(page.locator("#source .at-fault[data-mark='race: read']")).to_contain_text('"ptr": "theirs"')
+    expect(page.locator("#source .earlier[data-mark='race: write']")).to_contain_text('"ptr": "mine"')
+    expect(page.locator(".picture .cell:is(.at-fault, .item, .earlier)")).to_have_text(["0", "63", "63"])
+    expect(page.locator(".picture .arrow")).to_have_count(2)
+    expect(page.locator(".picture")).to_contain_text("staged[63], of 64 items")
+
+    page.locator("#results").get_by_role("button", name="line 9").click()
+    page.keyboard.press("End")
+    page.keyboard.insert_text('{"op": "sync.sync", "scope": "Cube"},')
+    expect(page.locator("#source [data-mark]")).to_have_count(0)
+    expect(page.get_by_text("have changed since this run")).to_be_visible()
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#results .banner.good")).to_contain_text("No findings.")
+
+
+def test_an_overrun_is_drawn_past_the_arrays_end(explorer):
+    kernel = scale("overrun")
+    kernel["body"][1]["checked"] = False
+    explorer.load(kernel)
+    explorer.field("Size of x").fill("20")
+    explorer.run()
+    expect(explorer.page.locator("#results [role=status]")).to_contain_text("It was stopped")
+    expect(explorer.page.locator(".picture .missing").first).to_have_text("20")
+    expect(explorer.page.locator(".picture .missing.item")).to_have_count(1)
+
+
+def test_a_finding_names_its_lines_of_rust(explorer, server):
+    (race,) = server.ok("run", kernel=example("race_cubecl_0_12"), launch=launch_of("race_cubecl_0_12"))["findings"]
+    explorer.choose("Race in Rust")
+    places = ["{file}:{line}:{column}".format(**access["source"]) for access in race["accesses"]]
+    expect(explorer.page.locator(".finding .origin")).to_have_text(places)
+    explorer.page.locator(".finding .place").first.click()
+    expect(explorer.page.locator("#source .at-fault")).to_have_text(re.compile(r"memory\.load"))
