@@ -54,5 +54,11 @@ async def swagger_document(request: Request) -> Response:
     return JSONResponse(for_swagger(request.app.openapi()))
 
 
+@router.get("/favicon.ico")
+async def icon() -> Response:
+    """A browser asks for it when it shows a raw output."""
+    return Response(_page("icon.svg"), media_type="image/svg+xml")
+
+
 def _page(name: str) -> str:
     return (files("app") / "web" / name).read_text(encoding="utf-8")

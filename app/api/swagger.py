@@ -11,7 +11,9 @@ def for_swagger(document: dict[str, Any]) -> dict[str, Any]:
     light: dict[str, Any] = _without_copies(document)
     schemas = light["components"]["schemas"]
     references = schemas.pop("Op")["discriminator"]["mapping"]
-    ops = {name: schemas.pop(references[name].removeprefix(REFERENCE)) | {"title": name} for name in sorted(references)}
+    ops = {name: schemas.pop(references[name].removeprefix(REFERENCE)) for name in sorted(references)}
+    for schema in ops.values():
+        schema.pop("title", None)  # Swagger UI would show it in place of the name, and with a capital.
     index = {
         "type": "object",
         "description": "One step of a kernel. Each op follows below, under its name: "

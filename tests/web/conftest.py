@@ -1,5 +1,4 @@
-"""One browser for all of these tests. Each test gets a profile of its own, and fails on a console error or a request to
-another host."""
+"""One browser for all of these tests. A test fails on a console error, or a request to another host."""
 
 import re
 import shutil
@@ -19,18 +18,20 @@ def browser():
     chromium = next(filter(None, map(shutil.which, CHROMIUM_NAMES)), None)
     if not chromium:
         pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    expect.set_options(timeout=15000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        launched = playwright.chromium.launch(executable_path=chromium)
+        profile = launched.new_context(permissions=["clipboard-read", "clipboard-write"])
+        profile.set_default_timeout(15000)
+        yield profile
 
 
 @pytest.fixture
 def visit(browser, server):
     """Opens a page. A browser logs each 4xx answer as an error, so a test lists the `refusals` that it brings about."""
-    contexts = []
     complaints = []
 
-    def open_page(path="/", origin=server.url, refusals=(), script=None, **options):
+    def open_page(path="/", origin=server.url, refusals=(), script=None, width=1440, color_scheme="light"):
         def on_console(message):
             refusal = REFUSAL_LOG.match(message.text)
             is_due = refusal and int(refusal[1]) in refusals and message.location["url"].startswith(f"{origin}/v1/")
@@ -41,22 +42,22 @@ def visit(browser, server):
             if not request.url.startswith((f"{origin}/", f"blob:{origin}/", "data:")):
                 complaints.append(f"a request to {request.url}")
 
-        options = {"viewport": {"width": 1440, "height": 900}} | options
-        context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], **options)
-        contexts.append(context)
-        context.set_default_timeout(PATIENCE_SECONDS * 1000)
-        context.on("console", on_console)
-        context.on("request", on_request)
-        context.on("weberror", lambda fault: complaints.append(fault.error.stack))
+        page = browser.new_page()
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(color_scheme=color_scheme)
+        page.on("console", on_console)
+        page.on("request", on_request)
+        page.on("pageerror", lambda fault: complaints.append(fault.stack))
         if script:
-            context.add_init_script(script)
-        page = context.new_page()
+            page.add_init_script(script)
         page.goto(origin + path)
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
+    for page in browser.pages:
+        if page.url.startswith(server.url):
+            page.evaluate("localStorage.clear()")
+        page.close()
     assert complaints == []
 
 

@@ -76,7 +76,9 @@ class Explorer:
         return exchange.value.request.post_data_json
 
     def values(self, buffer):
-        return self.page.get_by_role("table", name=f"Values of {buffer}", exact=True).locator("tbody td:not(:empty)")
+        return self.page.get_by_role("table", name=f"{buffer} after the run", exact=True).locator(
+            "tbody td:not(:empty)"
+        )
 
     def download(self, label):
         self.page.locator("#downloads summary").click()

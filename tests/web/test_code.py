@@ -47,7 +47,8 @@ def test_cubecls_forms_are_tied_to_the_panes(explorer, name, word):
     explorer.paste(example(name))
     explorer.built("saxpy")
     explorer.line("ptx", re.compile(r"mul(\.rn)?\.f32")).hover()
-    expect_lit(explorer, {"source": word, "sass": "FMUL"})
+    expect_lit(explorer, {"source": word})
+    expect(explorer.lit("sass").filter(has_text="FMUL")).to_be_in_viewport()
 
 
 def test_an_op_shows_its_line_of_rust(explorer, server):

@@ -56,7 +56,7 @@ def test_a_typo_in_the_json_is_marked_and_the_last_code_stays(explorer):
 def test_an_error_in_cubecls_text_is_marked_at_its_line(explore):
     explorer = explore(refusals=[422])
     kernel = example("saxpy_cubecl_0_11")
-    explorer.paste(kernel | {"text": kernel["text"].replace("cube.read_builtin", "cube.read_biltin")})
+    explorer.paste(kernel | {"text": kernel["text"].replace("cube.read_builtin", "cube.read_biltin", 1)})
     expect(explorer.page.locator("#source .cm-lintRange-error")).to_have_text(re.compile(r"^v10 = cube\.read_biltin"))
 
 

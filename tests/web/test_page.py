@@ -146,7 +146,7 @@ def test_the_theme_follows_the_system_until_it_is_chosen(explore, scheme):
 
 
 def test_nothing_sticks_out_of_a_narrow_window(explore):
-    explorer = explore(viewport={"width": 360, "height": 700})
+    explorer = explore(width=360)
     page = explorer.page
     explorer.choose("Race")
     expect(page.locator(".finding")).to_be_in_viewport()

@@ -37,10 +37,14 @@ def execute(page, operation, example=None, body=None, **parameters):
     return answer
 
 
+def title(name):
+    return f".json-schema-2020-12__title:text-is('{name}')"
+
+
 def schema(page, name):
-    model = page.locator(".models article").filter(has=page.get_by_role("button", name=name, exact=True)).first
-    model.get_by_role("button", name=name, exact=True).first.click()
-    return model
+    heading = page.locator(f".models > div > article > div > button {title(name)}")
+    heading.click()
+    return heading.locator("xpath=ancestor::article")
 
 
 @pytest.fixture
@@ -79,7 +83,7 @@ def test_a_compile_shows_its_texts_unescaped_and_links_to_each_output(swagger):
 def test_the_op_schema_is_small_and_an_op_is_found_by_its_name(swagger):
     swagger.locator(".models-control").click()
     expect(schema(swagger, "Op")).to_contain_text("tma.load")
-    expect(schema(swagger, "tma.load").get_by_role("button", name="indices", exact=True)).to_be_visible()
+    expect(schema(swagger, "tma.load").locator(title("indices"))).to_be_visible()
     assert swagger.locator("*").count() < 10_000
 
 
@@ -109,7 +113,7 @@ def test_launch_and_kernel_fields_are_described_in_cudas_words_too(swagger, serv
     swagger.locator(".models-control").click()
     for name, field, word in [("Launch", "cube_count", "gridDim"), ("KernelCubekiln1", "cube_dim", "blockDim")]:
         model = schema(swagger, name)
-        model.get_by_role("button", name=field, exact=True).click()
+        model.locator(title(field)).click()
         expect(model).to_contain_text(word)
     schemas = server.http.get("/openapi.json").json()["components"]["schemas"]
     written = ("Kernel", "Op", "Ir", "Launch", "TensorMap", "Im2col", "CompileOptions", "BatchEntry")

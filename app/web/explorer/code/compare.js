@@ -16,9 +16,22 @@ const MOST_OPCODES = 12;
 export function mountCompare(service) {
   const figures = el("div", { class: "differences" });
   const sides = [side("A", settings, service), side("B", otherSettings, service)];
-  const choice = el("div", { class: "chips", role: "group", "aria-label": "Text to compare" }, Object.keys(TEXTS).map(chip));
+  const choice = el(
+    "div",
+    { class: "chips", role: "group", "aria-label": "Text to compare" },
+    Object.keys(TEXTS).map(chip),
+  );
   const legend = el("small", {}, "Marked lines are on one side only, whatever their registers.");
-  fill(byId("compare"), figures, el("div", { class: "bar" }, choice, legend), el("div", { class: "sides" }, sides.map(({ section }) => section)));
+  fill(
+    byId("compare"),
+    figures,
+    el("div", { class: "bar" }, choice, legend),
+    el(
+      "div",
+      { class: "sides" },
+      sides.map(({ section }) => section),
+    ),
+  );
 
   watch([build, otherBuild, compared, tab], (first, second, name, shown) => {
     if (shown !== "compare") return;
@@ -26,7 +39,8 @@ export function mountCompare(service) {
     sides[1].show(name, second, first);
     const isReady = Boolean(first.sites && second.sites);
     figures.classList.toggle("outdated", !isReady);
-    if (isReady) fill(figures, resourceTable(first.answer, second.answer), opcodeList(name, first.answer, second.answer));
+    if (isReady)
+      fill(figures, resourceTable(first.answer, second.answer), opcodeList(name, first.answer, second.answer));
   });
 }
 
@@ -77,9 +91,13 @@ function opcodeList(shown, first, second) {
     .map((opcode) => ({ opcode, change: (after.get(opcode) ?? 0) - (before.get(opcode) ?? 0) }))
     .filter(({ change }) => change)
     .sort((one, other) => Math.abs(other.change) - Math.abs(one.change));
-  const items = changes.slice(0, MOST_OPCODES).map(({ opcode, change }) => el("code", {}, `${opcode} ${signed(change, count)}`));
+  const items = changes
+    .slice(0, MOST_OPCODES)
+    .map(({ opcode, change }) => el("code", {}, `${opcode} ${signed(change, count)}`));
   const more = changes.length > MOST_OPCODES && `and ${changes.length - MOST_OPCODES} more`;
-  const lead = changes.length ? `B's ${TEXTS[name]} against A's:` : `Both have the same ${TEXTS[name]} opcodes, as often.`;
+  const lead = changes.length
+    ? `B's ${TEXTS[name]} against A's:`
+    : `Both have the same ${TEXTS[name]} opcodes, as often.`;
   return el("p", { class: "opcodes" }, lead, items, more);
 }
 

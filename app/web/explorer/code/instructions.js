@@ -17,7 +17,9 @@ export function opcodeCounts(name, text) {
 }
 
 export function instructionCount(sass) {
-  return opcodeCounts("sass", sass).values().reduce((total, number) => total + number, 0);
+  return opcodeCounts("sass", sass)
+    .values()
+    .reduce((total, number) => total + number, 0);
 }
 
 /** The numbers of the lines of `text` that `other` lacks. Addresses, labels and the numbers of registers do not count. */

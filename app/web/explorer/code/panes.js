@@ -30,7 +30,8 @@ function mountPane(name) {
   const editor = el("div", { class: "editor" });
   const bar = el("div", { class: "bar" }, el("h2", {}, TEXTS[name]), el("small", {}, ABOUT[name]));
   const section = el("section", { id: name, class: "pane", "aria-label": TEXTS[name] }, bar, editor);
-  const toggle = () => panes.set(Object.keys(TEXTS).filter((other) => panes.value.includes(other) !== (other === name)));
+  const toggle = () =>
+    panes.set(Object.keys(TEXTS).filter((other) => panes.value.includes(other) !== (other === name)));
   const chip = el("button", { onclick: toggle }, TEXTS[name]);
   byId("panes").append(section);
   byId("pane-choice").append(chip);

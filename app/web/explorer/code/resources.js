@@ -22,13 +22,18 @@ export function mountResources() {
   watch([build], ({ answer }) => {
     byId("resources").classList.toggle("outdated", !answer);
     if (!answer) return;
-    const figures = FIGURES.map(([name, read, print]) => figure(name, read(answer) === undefined ? "…" : print(read(answer))));
+    const figures = FIGURES.map(([name, read, print]) =>
+      figure(name, read(answer) === undefined ? "…" : print(read(answer))),
+    );
     fill(byId("resources"), el("dl", { class: "figures" }, figures), occupancyNote(answer.resources.occupancy));
   });
 }
 
 function occupancyNote({ cubes, fraction, limited_by: limits, registers_less: registers, shared_bytes_less: shared }) {
-  const savings = [registers && counted(registers, "register"), shared && `${counted(shared, "byte")} of shared memory`];
+  const savings = [
+    registers && counted(registers, "register"),
+    shared && `${counted(shared, "byte")} of shared memory`,
+  ];
   const saving = savings.filter(Boolean).join(" and ");
   return el(
     "p",

@@ -13,7 +13,9 @@ export function settingsControls(cell, { capabilities, schemas }) {
   watch([cell], (now) => {
     const changed = described.filter(([name, schema]) => (now.options[name] ?? schema.default) !== schema.default);
     target.value = now.target;
-    summary.textContent = changed.length ? changed.map(([name]) => describe(name, now.options[name])).join(", ") : "Options";
+    summary.textContent = changed.length
+      ? changed.map(([name]) => describe(name, now.options[name])).join(", ")
+      : "Options";
   });
   return [target, el("details", { class: "menu" }, summary, el("div", {}, options))];
 }
@@ -27,7 +29,9 @@ function optionControl(cell, name, schema) {
   const property = schema.enum ? "value" : "checked";
   const onchange = () => cell.update({ options: { ...cell.value.options, [name]: control[property] } });
   const attributes = { name, onchange };
-  const control = schema.enum ? select(attributes, selfNamed(schema.enum)) : el("input", { type: "checkbox", ...attributes });
+  const control = schema.enum
+    ? select(attributes, selfNamed(schema.enum))
+    : el("input", { type: "checkbox", ...attributes });
   watch([cell], (now) => (control[property] = now.options[name] ?? schema.default));
   return explainedControl(control, spaced(name), schema.description);
 }

@@ -35,9 +35,18 @@ export function selfNamed(values) {
 }
 
 export function table(attributes, headings, rows) {
-  const head = el("tr", {}, headings.map((heading) => el("th", { scope: "col" }, heading)));
+  const head = el(
+    "tr",
+    {},
+    headings.map((heading) => el("th", { scope: "col" }, heading)),
+  );
   const body = rows.map(([first, ...others]) =>
-    el("tr", {}, el("th", { scope: "row" }, first), others.map((cell) => el("td", {}, cell))),
+    el(
+      "tr",
+      {},
+      el("th", { scope: "row" }, first),
+      others.map((cell) => el("td", {}, cell)),
+    ),
   );
   return el("table", attributes, el("thead", {}, head), el("tbody", {}, body));
 }

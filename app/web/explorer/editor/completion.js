@@ -35,8 +35,12 @@ function complete(context, schemas) {
 function insert(view, option, template, from, to) {
   const rest = /^[\w.-]*"?/.exec(view.state.sliceDoc(to, view.state.doc.lineAt(to).to))[0];
   const hasColon = /^\s*:/.test(view.state.sliceDoc(to + rest.length, to + rest.length + 2));
-  snippet(hasColon ? quoted(option.label) : template)(view, option, from, to + rest.length);
-  if (!hasColon && template.includes("#{}")) startCompletion(view);
+  const wanted = hasColon ? quoted(option.label) : template;
+  // Inside its quotes a word leaves the gaps around it intact, so Tab still goes on to the next.
+  const isInside = wanted === quoted(option.label) && rest.endsWith('"') && view.state.sliceDoc(from, from + 1) === '"';
+  if (isInside) snippet(wanted.slice(1, -1))(view, option, from + 1, to + rest.length - 1);
+  else snippet(wanted)(view, option, from, to + rest.length);
+  if (wanted.includes("#{}")) startCompletion(view);
 }
 
 function fields(choices, owner) {
@@ -47,7 +51,8 @@ function fields(choices, owner) {
 }
 
 function values(schema, schemas, owner) {
-  if (schema.tags) return Object.entries(schema.tags).map(([tag, reference]) => tagged(tag, schemas.named(reference), owner));
+  if (schema.tags)
+    return Object.entries(schema.tags).map(([tag, reference]) => tagged(tag, schemas.named(reference), owner));
   if (schema.type === "boolean") return ["true", "false"].map((label) => ({ label, template: label }));
   return words(schema, owner).map((label) => ({ label, template: quoted(label) }));
 }
@@ -85,8 +90,18 @@ function namesInScope(op) {
       const earlier = around.children.slice(0, around.children.indexOf(node));
       names.push(earlier.flatMap((other) => [child(other, "result"), ...(child(other, "results")?.children ?? [])]));
     } else if (around.type === "object") {
-      names.push(child(around, "args")?.children, child(around, "params")?.children?.map((param) => child(param, "name")));
+      names.push(
+        child(around, "args")?.children,
+        child(around, "params")?.children?.map((param) => child(param, "name")),
+      );
     }
   }
-  return [...new Set(names.flat().filter((name) => name?.type === "string").map((name) => name.value))];
+  return [
+    ...new Set(
+      names
+        .flat()
+        .filter((name) => name?.type === "string")
+        .map((name) => name.value),
+    ),
+  ];
 }

@@ -40,7 +40,10 @@ export function costsByLine(kernel, ops) {
     const line = kernel.lineOf(op);
     const cost = costs.get(line) ?? { instructions: 0, waste: 1 };
     cost.instructions += op.counts.instructions ?? 0;
-    cost.waste = Math.max(cost.waste, ...op.problems.filter(({ ideal }) => ideal).map(({ actual, ideal }) => actual / ideal));
+    cost.waste = Math.max(
+      cost.waste,
+      ...op.problems.filter(({ ideal }) => ideal).map(({ actual, ideal }) => actual / ideal),
+    );
     costs.set(line, cost);
   }
   const most = costs.values().reduce((highest, cost) => Math.max(highest, cost.instructions), 1);

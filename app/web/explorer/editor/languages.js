@@ -1,6 +1,16 @@
 // Highlighting. The colours are in styles/editor.css.
 
-import { cpp, Decoration, EditorView, HighlightStyle, json, simpleMode, StreamLanguage, syntaxHighlighting, tags } from "../../vendor/editor.js";
+import {
+  cpp,
+  Decoration,
+  EditorView,
+  HighlightStyle,
+  json,
+  simpleMode,
+  StreamLanguage,
+  syntaxHighlighting,
+  tags,
+} from "../../vendor/editor.js";
 
 const STRING = [/"(?:[^"\\]|\\.)*"?/, "string"];
 const COMMENT = [/\/\/.*|\/\*.*?\*\//, "comment"];

@@ -19,7 +19,12 @@ export function diagnosticsOf({ refusal, answer }) {
 
 export function problemItems(outcome) {
   const items = diagnosticsOf(outcome).map((diagnostic) =>
-    el("li", { class: diagnostic.severity }, placeButton(outcome.kernel, diagnostic), el("span", {}, prose(diagnostic.message))),
+    el(
+      "li",
+      { class: diagnostic.severity },
+      placeButton(outcome.kernel, diagnostic),
+      el("span", {}, prose(diagnostic.message)),
+    ),
   );
   return [items, outcome.refusal?.truncated && el("li", {}, "There are more. Mend these first.")];
 }

@@ -70,7 +70,9 @@ export function mountSource(schemas) {
 function underlines(outcome) {
   return diagnosticsOf(outcome).flatMap((diagnostic) => {
     const range = outcome.kernel.rangeOf(diagnostic);
-    return range ? [{ from: range.from, to: range.to, severity: diagnostic.severity, message: diagnostic.message }] : [];
+    return range
+      ? [{ from: range.from, to: range.to, severity: diagnostic.severity, message: diagnostic.message }]
+      : [];
   });
 }
 

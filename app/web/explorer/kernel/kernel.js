@@ -1,7 +1,10 @@
 import { objectIn } from "../common/json.js";
 import { nearest, readSyntax } from "./syntax.js";
 
-export const BARE_ENVELOPE = '{"format": "cubecl-0.11", "scalars": []}';
+/** For a module that came without one. Only CubeCL 0.12 prints source locations. */
+function bareEnvelope(text) {
+  return `{"format": "cubecl-${text.includes("loc: (") ? "0.12" : "0.11"}", "scalars": []}`;
+}
 
 /**
  * The editor's contents at one moment. `text` is a kernel's JSON, or a module as CubeCL prints it. Such a module is
@@ -11,7 +14,7 @@ export class Kernel {
   #syntax;
   #lineStarts;
 
-  constructor(text, envelope = BARE_ENVELOPE) {
+  constructor(text, envelope = bareEnvelope(text)) {
     this.text = text;
     this.envelope = envelope;
     this.isPrinted = /^\s*[a-z]/.test(text);

@@ -16,8 +16,14 @@ export function sitesByLine(kernel, { map, places }) {
     if (span && source[span.first - 1] !== span.first) source.fill(span.first, span.first - 1, span.last);
   }
   const sitesOf = (ops) => ops.map((op) => spans[op]?.first ?? null);
-  const located = places.flatMap((place, op) => (place.source && spans[op] ? [[spans[op].first, location(place.source)]] : []));
-  return { source, origins: new Map(located), ...Object.fromEntries(Object.keys(TEXTS).map((name) => [name, sitesOf(map[name])])) };
+  const located = places.flatMap((place, op) =>
+    place.source && spans[op] ? [[spans[op].first, location(place.source)]] : [],
+  );
+  return {
+    source,
+    origins: new Map(located),
+    ...Object.fromEntries(Object.keys(TEXTS).map((name) => [name, sitesOf(map[name])])),
+  };
 }
 
 function spanOf(kernel, { pointer, line }) {

@@ -22,7 +22,10 @@ export function readSyntax(text) {
     const tree = parseTree(text, faults, { disallowComments: true });
     return { tree, fault: faults.length ? explained(faults[0]) : null };
   } catch (overflow) {
-    return { tree: undefined, fault: { from: 0, to: 0, message: `This JSON is nested too deeply: ${overflow.message}.` } };
+    return {
+      tree: undefined,
+      fault: { from: 0, to: 0, message: `This JSON is nested too deeply: ${overflow.message}.` },
+    };
   }
 }
 

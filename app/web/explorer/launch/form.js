@@ -34,7 +34,15 @@ function row(name, note, ...controls) {
 
 function textInput(label, kind, value, onInput, placeholder) {
   const oninput = (event) => onInput(event.target.value);
-  return el("input", { "aria-label": label, title: label, class: kind, value, placeholder, spellcheck: "false", oninput });
+  return el("input", {
+    "aria-label": label,
+    title: label,
+    class: kind,
+    value,
+    placeholder,
+    spellcheck: "false",
+    oninput,
+  });
 }
 
 function gridRow(manifest, edit) {
@@ -68,7 +76,11 @@ function bufferRow(manifest, position, edit) {
   };
   const fills = entry.data ? { ...FILLS, data: `${bytes(decodedLength(entry.data))} from a file` } : FILLS;
   const choice = select({ "aria-label": `Contents of ${name}`, onchange: choose }, fills, entry.fill);
-  const toggle = el("button", { type: "button", "aria-label": `More for ${name}`, title: "Strides and other fields" }, "⋯");
+  const toggle = el(
+    "button",
+    { type: "button", "aria-label": `More for ${name}`, title: "Strides and other fields" },
+    "⋯",
+  );
   toggle.ariaExpanded = !more.hidden;
   toggle.addEventListener("click", () => (toggle.ariaExpanded = !more.toggleAttribute("hidden")));
 

@@ -53,6 +53,8 @@ function entryFrom({ values, data, length, shape, ...others }) {
 }
 
 function listed(values) {
-  const words = [values].flat().map((value) => (typeof value === "string" ? value : stringify(value).replaceAll('"', "")));
+  const words = [values]
+    .flat()
+    .map((value) => (typeof value === "string" ? value : stringify(value).replaceAll('"', "")));
   return words.join(", ");
 }

@@ -21,7 +21,10 @@ export function mountRunOptions({ capabilities }) {
     control.addEventListener("input", () => runOptions.update({ [name]: control[property] }));
     watch([runOptions], (now) => (control[property] = now[name]));
   }
-  fill(byId("run-options").lastElementChild, controls.map(([name, control, about]) => explainedControl(control, name, about)));
+  fill(
+    byId("run-options").lastElementChild,
+    controls.map(([name, control, about]) => explainedControl(control, name, about)),
+  );
 }
 
 export function fieldsOfRun({ device, validate, schedules, seed }) {

@@ -15,9 +15,15 @@ export function launchOf(form, manifest, { isSampled = false } = {}) {
   const entries = manifest.bindings.map((_, position) => entryOf(form, manifest, position));
   const shapes = entries.map((entry, position) => shapeOf(entry, manifest.bindings[position], position));
   refuseTooMany(entries, shapes, isSampled);
-  const buffers = entries.map((entry, position) => bufferOf(entry, shapes[position], manifest.bindings[position], position, form));
+  const buffers = entries.map((entry, position) =>
+    bufferOf(entry, shapes[position], manifest.bindings[position], position, form),
+  );
   const scalars = Object.fromEntries(manifest.scalars.map(({ name }) => [name, scalarIn(scalarOf(form, name))]));
-  const launch = { cube_count: form.cubeCount.map(numberIn), buffers, ...(form.info ? { info: form.info } : { scalars }) };
+  const launch = {
+    cube_count: form.cubeCount.map(numberIn),
+    buffers,
+    ...(form.info ? { info: form.info } : { scalars }),
+  };
   return { launch, shapes };
 }
 
@@ -30,7 +36,10 @@ export function numberIn(text) {
 }
 
 function numbersIn(text) {
-  return text.split(/[\s,;[\]"]+/).filter(Boolean).map(numberIn);
+  return text
+    .split(/[\s,;[\]"]+/)
+    .filter(Boolean)
+    .map(numberIn);
 }
 
 function scalarIn(text) {
@@ -48,7 +57,10 @@ function shapeOf({ shape, fill }, binding, position) {
 /** A sampled run answers with no buffers, so its zeros cost the page nothing. */
 function refuseTooMany(entries, shapes, isSampled) {
   const free = ["values", "data", ...(isSampled ? ["zeros", "unwritten"] : [])];
-  const total = entries.reduce((sum, { fill }, position) => sum + (free.includes(fill) ? 0 : product(shapes[position])), 0);
+  const total = entries.reduce(
+    (sum, { fill }, position) => sum + (free.includes(fill) ? 0 : product(shapes[position])),
+    0,
+  );
   if (total <= MOST_VALUES) return;
   const remedy = "Use smaller buffers, profile a sample of the cubes over zeros, or use the command `cubekiln run`.";
   throw Refusal.saying(`The page takes ${count(MOST_VALUES)} values in all, not ${count(total)}. ${remedy}`);
@@ -56,7 +68,11 @@ function refuseTooMany(entries, shapes, isSampled) {
 
 function bufferOf(entry, shape, binding, position, form) {
   const more = entry.more.trim() ? objectIn(entry.more) : {};
-  if (!more) throw Refusal.saying(`The other fields of \`${binding.name}\` must be a JSON object.`, `/launch/buffers/${position}`);
+  if (!more)
+    throw Refusal.saying(
+      `The other fields of \`${binding.name}\` must be a JSON object.`,
+      `/launch/buffers/${position}`,
+    );
   const buffer = { ...contentsOf(entry, shape, more.tensor_map?.type ?? binding.element, position), ...more };
   if (shape && more.tensor_map) buffer.tensor_map = { shape, ...more.tensor_map };
   if (shape && binding.kind === "tensor" && !form.info) buffer.shape = shape;

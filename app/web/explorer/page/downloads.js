@@ -35,7 +35,9 @@ export function mountDownloads() {
     menu.lastElementChild,
     item("Kernel", ".json", null, () => kernel.value.json),
     item("Launch", ".launch", build, () => stringify(launchOf(launch.value, built().manifest).launch)),
-    OUTPUTS.map(([name, label, ending]) => item(label, ending, build, async () => (await get(`.${built().links[name]}`)).blob())),
+    OUTPUTS.map(([name, label, ending]) =>
+      item(label, ending, build, async () => (await get(`.${built().links[name]}`)).blob()),
+    ),
     item("Manifest", ".manifest.json", build, () => stringify(built().manifest, 1)),
     item("Results", ".results.json", run, () => stringify(run.value.answer)),
     item("Profile", ".profile.json", profile, () => stringify(profile.value.answer.counters ?? null, 1)),

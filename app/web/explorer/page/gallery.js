@@ -21,7 +21,10 @@ export async function mountGallery() {
     return el("button", { onclick }, el("b", {}, example.title), el("small", {}, prose(example.about)));
   };
   shelves = await getJson("web/gallery.json");
-  const drawn = Object.entries(shelves).map(([title, examples]) => [el("h3", {}, title), el("div", {}, examples.map(card))]);
+  const drawn = Object.entries(shelves).map(([title, examples]) => [
+    el("h3", {}, title),
+    el("div", {}, examples.map(card)),
+  ]);
   fill(dialog.querySelector(".shelves"), drawn);
   byId("show-gallery").addEventListener("click", () => dialog.showModal());
 }

@@ -9,7 +9,8 @@ const isText = (value) => typeof value === "string";
 const oneOf = (values) => (value) => values.includes(value);
 const listOf = (check) => (value) => Array.isArray(value) && value.every(check);
 const mapOf = (check) => (value) => isObject(value) && Object.values(value).every(check);
-const having = (checks) => (value) => isObject(value) && Object.entries(checks).every(([name, check]) => check(value[name]));
+const having = (checks) => (value) =>
+  isObject(value) && Object.entries(checks).every(([name, check]) => check(value[name]));
 
 const isSettings = having({ target: isText, options: mapOf((value) => isText(value) || typeof value === "boolean") });
 const isEntry = (entry) => mapOf(isText)(entry) && [undefined, "data", ...Object.keys(FILLS)].includes(entry.fill);
@@ -31,7 +32,10 @@ export const SAVED_CELLS = Object.keys(CHECKS).map((name) => state[name]);
 
 export function saved() {
   const { text, envelope } = state.kernel.value;
-  return { ...Object.fromEntries(Object.keys(CHECKS).map((name) => [name, state[name].value])), kernel: { text, envelope } };
+  return {
+    ...Object.fromEntries(Object.keys(CHECKS).map((name) => [name, state[name].value])),
+    kernel: { text, envelope },
+  };
 }
 
 export const isSound = having(CHECKS);

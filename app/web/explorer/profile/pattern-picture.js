@@ -17,7 +17,14 @@ export function patternPicture({ space, bytes, addresses }) {
   const { name, targets, caption } = space === "shared" ? banks(addresses, bytes) : sectors(addresses, bytes);
   const step = Math.min((LANES * CELL) / targets.length, 4 * CELL);
   const lanes = addresses.map((address, lane) =>
-    box(address === null ? "missing" : "lane", MARGIN + lane * CELL, LANES_TOP, CELL, lane, `Lane ${lane}: ${address === null ? "idle" : `byte ${address}`}`),
+    box(
+      address === null ? "missing" : "lane",
+      MARGIN + lane * CELL,
+      LANES_TOP,
+      CELL,
+      lane,
+      `Lane ${lane}: ${address === null ? "idle" : `byte ${address}`}`,
+    ),
   );
   const drawn = targets.map((target, position) => drawTarget(target, MARGIN + position * step, step));
   const titles = [title("lanes", LANES_TOP - 6), title(name, TARGETS_TOP + CELL + 28)];
@@ -42,7 +49,14 @@ function banks(addresses, bytes) {
     const own = touched.filter(({ piece }) => piece % BANKS === bank);
     const words = new Set(own.map(({ piece }) => piece)).size;
     const about = `Bank ${bank}: ${counted(words, "word")}`;
-    return { label: bank, lanes: own.map(({ lane }) => lane), isWasteful: words > fair, note: words ? `×${words}` : "", about, words };
+    return {
+      label: bank,
+      lanes: own.map(({ lane }) => lane),
+      isWasteful: words > fair,
+      note: words ? `×${words}` : "",
+      about,
+      words,
+    };
   });
   const used = targets.filter(({ words }) => words).length;
   const most = Math.max(...targets.map(({ words }) => words));
@@ -70,11 +84,22 @@ function drawTarget({ label, lanes, isWasteful, note, share, about }, left, widt
   const wires = lanes.map((lane) => {
     const start = MARGIN + (lane + 0.5) * CELL;
     const middle = (LANES_TOP + CELL + TARGETS_TOP) / 2;
-    return svg("path", { class: "wire", d: `M${start},${LANES_TOP + CELL - 2} C${start},${middle} ${centre},${middle} ${centre},${TARGETS_TOP}` });
+    return svg("path", {
+      class: "wire",
+      d: `M${start},${LANES_TOP + CELL - 2} C${start},${middle} ${centre},${middle} ${centre},${TARGETS_TOP}`,
+    });
   });
-  const used = share && svg("rect", { class: "used", x: left + 1, y: TARGETS_TOP, width: (width - 2) * share, height: CELL - 2 });
+  const used =
+    share && svg("rect", { class: "used", x: left + 1, y: TARGETS_TOP, width: (width - 2) * share, height: CELL - 2 });
   const cell = box(lanes.length ? "target" : "", left, TARGETS_TOP, width, label, about);
-  return svg("g", { class: kind }, wires, cell, used, svg("text", { class: "note", x: centre, y: TARGETS_TOP + CELL + 10 }, note));
+  return svg(
+    "g",
+    { class: kind },
+    wires,
+    cell,
+    used,
+    svg("text", { class: "note", x: centre, y: TARGETS_TOP + CELL + 10 }, note),
+  );
 }
 
 function box(kind, left, top, width, label, about) {

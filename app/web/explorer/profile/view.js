@@ -30,11 +30,19 @@ function report({ kernel, answer }) {
   const problems = counters.ops.flatMap((op) => op.problems.map((problem) => ({ op, problem })));
   return [
     notes,
-    counters.estimate && el("p", { class: "banner warning" }, `An estimate, from ${count(counters.cubes_run)} of ${counted(counters.cubes, "cube")}.`),
+    counters.estimate &&
+      el(
+        "p",
+        { class: "banner warning" },
+        `An estimate, from ${count(counters.cubes_run)} of ${counted(counters.cubes, "cube")}.`,
+      ),
     totals(counters),
-    problems.length === 0 && status === "ok" && el("p", { class: "banner good" }, "No access wastes a sector or has a bank conflict."),
+    problems.length === 0 &&
+      status === "ok" &&
+      el("p", { class: "banner good" }, "No access wastes a sector or has a bank conflict."),
     problems.slice(0, MOST_PICTURES).map(({ op, problem }) => problemCard(kernel, op, problem)),
-    problems.length > MOST_PICTURES && el("p", {}, `Those are the worst ${MOST_PICTURES} of ${count(problems.length)}. The table has the others.`),
+    problems.length > MOST_PICTURES &&
+      el("p", {}, `Those are the worst ${MOST_PICTURES} of ${count(problems.length)}. The table has the others.`),
     opTable(kernel, counters.ops),
     allTotals(counters.totals),
   ];
@@ -48,24 +56,58 @@ function totals({ totals: counts, active_lanes: activeLanes, roofline }) {
   const figures = [
     figure("Instructions", count(counts.instructions), `${percent(activeLanes)} of lanes active`),
     figure("Sectors", count(sum(counts, COLUMNS.Sectors)), `ideal: ${count(sum(counts, IDEAL_SECTORS))}`),
-    figure("Bank conflicts", count(sum(counts, COLUMNS.Conflicts)), `in ${counted(sum(counts, COLUMNS.Wavefronts), "wavefront")}`),
-    roofline && figure(`Bound on ${roofline.chip}`, `≥ ${Number(roofline.bound_us.toPrecision(2))} µs`, `by ${roofline.limited_by}; ${bytes(roofline.bytes)} moved`),
+    figure(
+      "Bank conflicts",
+      count(sum(counts, COLUMNS.Conflicts)),
+      `in ${counted(sum(counts, COLUMNS.Wavefronts), "wavefront")}`,
+    ),
+    roofline &&
+      figure(
+        `Bound on ${roofline.chip}`,
+        `≥ ${Number(roofline.bound_us.toPrecision(2))} µs`,
+        `by ${roofline.limited_by}; ${bytes(roofline.bytes)} moved`,
+      ),
   ];
   return el("dl", { class: "figures card" }, figures);
 }
 
 function problemCard(kernel, op, { counter, actual, ideal, advice, pattern }) {
-  const heading = el("div", { class: "heading" }, el("h3", {}, `${count(actual)} ${spaced(counter)}`), el("small", {}, `ideal: ${count(ideal)}`));
-  return el("section", { class: "card waste" }, heading, opLine(kernel, op), el("p", {}, prose(advice)), pattern && patternPicture(pattern));
+  const heading = el(
+    "div",
+    { class: "heading" },
+    el("h3", {}, `${count(actual)} ${spaced(counter)}`),
+    el("small", {}, `ideal: ${count(ideal)}`),
+  );
+  return el(
+    "section",
+    { class: "card waste" },
+    heading,
+    opLine(kernel, op),
+    el("p", {}, prose(advice)),
+    pattern && patternPicture(pattern),
+  );
 }
 
 function opTable(kernel, ops) {
   const card = el("section", { class: "card" });
-  const row = (op) => [opLine(kernel, op), ...Object.values(COLUMNS).map((names) => sum(op.counts, names)).map((total) => total > 0 && count(total))];
+  const row = (op) => [
+    opLine(kernel, op),
+    ...Object.values(COLUMNS)
+      .map((names) => sum(op.counts, names))
+      .map((total) => total > 0 && count(total)),
+  ];
   const draw = (shown) =>
     fill(
       card,
-      el("div", { class: "scroller" }, table({ class: "ops", "aria-label": "Counts by op" }, ["Op, worst first", ...Object.keys(COLUMNS)], ops.slice(0, shown).map(row))),
+      el(
+        "div",
+        { class: "scroller" },
+        table(
+          { class: "ops", "aria-label": "Counts by op" },
+          ["Op, worst first", ...Object.keys(COLUMNS)],
+          ops.slice(0, shown).map(row),
+        ),
+      ),
       ops.length > shown && el("button", { onclick: () => draw(shown * 2) }, `Show more of the ${count(ops.length)}`),
     );
   draw(PAGE_OPS);

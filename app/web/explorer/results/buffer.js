@@ -15,7 +15,8 @@ export function bufferCard({ answer, manifest, sent, shapes }, binding) {
   const before = contentsOf(sent.buffers[binding], buffer.type);
   const grid = gridOf(after.length, shapes[binding], buffer.strides ?? buffer.tensor_map?.strides);
   const hasChanged = (position) => written && !isStoredAs(before.at(position), after.at(position), buffer.type);
-  const isUnwritten = (position) => buffer.unwritten?.some(([start, end]) => start < (position + 1) * after.width && position * after.width < end);
+  const isUnwritten = (position) =>
+    buffer.unwritten?.some(([start, end]) => start < (position + 1) * after.width && position * after.width < end);
 
   function cell(row, column) {
     const position = grid.position(row, column);
@@ -25,10 +26,16 @@ export function bufferCard({ answer, manifest, sent, shapes }, binding) {
     return el("td", { class: was && "changed", title: was }, printed(after.at(position), buffer.type));
   }
 
-  const table = el("table", { class: "values", "aria-label": `Values of ${name}` });
-  const firstRow = startInput(grid.isMatrix ? "From row" : "From value", grid.isMatrix ? grid.rows : after.length, draw);
+  const table = el("table", { class: "values", "aria-label": `${name} after the run` });
+  const firstRow = startInput(
+    grid.isMatrix ? "From row" : "From value",
+    grid.isMatrix ? grid.rows : after.length,
+    draw,
+  );
   const firstColumn = startInput("From column", grid.columns, draw);
-  const map = grid.isMatrix && heatMap(name, grid, (position) => (isUnwritten(position) ? NaN : asNumber(after.at(position))), moveTo);
+  const map =
+    grid.isMatrix &&
+    heatMap(name, grid, (position) => (isUnwritten(position) ? NaN : asNumber(after.at(position))), moveTo);
 
   function moveTo(row, column) {
     firstRow.input.value = Math.max(0, row - WINDOW / 2);
@@ -39,9 +46,19 @@ export function bufferCard({ answer, manifest, sent, shapes }, binding) {
   function draw() {
     const rows = windowOf(grid.isMatrix ? firstRow.value() : Math.floor(firstRow.value() / grid.columns), grid.rows);
     const columns = windowOf(firstColumn.value(), grid.columns);
-    const head = el("tr", {}, el("td"), columns.map((column) => el("th", { scope: "col" }, grid.isMatrix ? column : `+${column}`)));
+    const head = el(
+      "tr",
+      {},
+      el("td"),
+      columns.map((column) => el("th", { scope: "col" }, grid.isMatrix ? column : `+${column}`)),
+    );
     const body = rows.map((row) =>
-      el("tr", {}, el("th", { scope: "row" }, grid.isMatrix ? row : row * grid.columns), columns.map((column) => cell(row, column))),
+      el(
+        "tr",
+        {},
+        el("th", { scope: "row" }, grid.isMatrix ? row : row * grid.columns),
+        columns.map((column) => cell(row, column)),
+      ),
     );
     fill(table, el("thead", {}, head), el("tbody", {}, body));
     if (map) map.outline(rows, columns);

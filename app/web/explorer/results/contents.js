@@ -20,7 +20,19 @@ const READERS = {
 };
 
 /** After the leading one. */
-const FRACTION_BITS = { f16: 10, bf16: 7, f32: 23, flex32: 23, tf32: 23, c32: 23, e4m3: 3, e5m2: 2, e2m3: 3, e3m2: 2, e2m1: 1 };
+const FRACTION_BITS = {
+  f16: 10,
+  bf16: 7,
+  f32: 23,
+  flex32: 23,
+  tf32: 23,
+  c32: 23,
+  e4m3: 3,
+  e5m2: 2,
+  e2m3: 3,
+  e3m2: 2,
+  e2m1: 1,
+};
 
 /** `at` reads one value of `width` bytes. `areCodes` says that small floats are given as their bytes. */
 export function contentsOf({ values, length, data }, type) {

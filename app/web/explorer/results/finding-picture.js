@@ -10,7 +10,9 @@ const MARGIN = 8;
 const WIDTH = CELLS * CELL + 2 * MARGIN;
 
 export function findingPicture({ accesses, array, index }, cubeDim, length) {
-  const [atFault, earlier] = accesses.map((access, position) => unitRow(access, cubeDim, position ? "earlier" : "at-fault"));
+  const [atFault, earlier] = accesses.map((access, position) =>
+    unitRow(access, cubeDim, position ? "earlier" : "at-fault"),
+  );
   const items = array != null && index != null && itemRow(array, index, length);
   const rows = [atFault, items, earlier].filter(Boolean);
   const middle = rows.indexOf(items);
@@ -53,7 +55,12 @@ function drawRow(row, position) {
     const left = MARGIN + (number - row.first) * CELL;
     const kinds = ["cell", number === row.marked && row.kind, !row.exists(number) && "missing"].filter(Boolean);
     const box = svg("rect", { x: left + 1, y: top, width: CELL - 2, height: CELL - 2, rx: 3 });
-    return svg("g", { class: kinds.join(" ") }, box, svg("text", { x: left + CELL / 2, y: top + 12.5 }, shortened(number)));
+    return svg(
+      "g",
+      { class: kinds.join(" ") },
+      box,
+      svg("text", { x: left + CELL / 2, y: top + 12.5 }, shortened(number)),
+    );
   });
   // The caption keeps to the side that the arrows leave free.
   const isLeft = centreOf(row) > WIDTH / 2;

@@ -10,7 +10,10 @@ import { opLine } from "./outcome.js";
 
 export function findingCards(outcome) {
   const { findings, warnings = [] } = outcome.answer;
-  return [findings.map((finding) => card(outcome, finding, "error")), warnings.map((warning) => card(outcome, warning, "warning"))];
+  return [
+    findings.map((finding) => card(outcome, finding, "error")),
+    warnings.map((warning) => card(outcome, warning, "warning")),
+  ];
 }
 
 function card(outcome, finding, severity) {
@@ -29,8 +32,16 @@ function card(outcome, finding, severity) {
   const lines = accesses.map((access, position) =>
     el("li", { class: position ? "earlier" : "at-fault" }, el("b", {}, access.action), opLine(outcome.kernel, access)),
   );
-  const picture = accesses.length > 0 && findingPicture(finding, outcome.manifest.cube_dim, lengthOf(outcome, finding.array));
-  return el("section", { class: `card finding ${severity}` }, heading, el("p", {}, prose(message)), el("ul", {}, lines), picture);
+  const picture =
+    accesses.length > 0 && findingPicture(finding, outcome.manifest.cube_dim, lengthOf(outcome, finding.array));
+  return el(
+    "section",
+    { class: `card finding ${severity}` },
+    heading,
+    el("p", {}, prose(message)),
+    el("ul", {}, lines),
+    picture,
+  );
 }
 
 /** In items. Unknown for an array that the manifest does not list, such as a local one. */

@@ -28,7 +28,10 @@ export function heatMap(name, grid, valueAt, onPick) {
   const high = finite.reduce((most, value) => Math.max(most, value), low);
 
   const onclick = ({ offsetX, offsetY }) =>
-    onPick(Math.floor((offsetY / canvas.clientHeight) * grid.rows), Math.floor((offsetX / canvas.clientWidth) * grid.columns));
+    onPick(
+      Math.floor((offsetY / canvas.clientHeight) * grid.rows),
+      Math.floor((offsetX / canvas.clientWidth) * grid.columns),
+    );
   const canvas = el("canvas", { width, height, role: "img", "aria-label": `Heat map of ${name}`, onclick });
   const image = new ImageData(width, height);
   values.forEach((value, pixel) => image.data.set([...colourOf((value - low) / (high - low || 1)), 255], 4 * pixel));
@@ -51,7 +54,8 @@ export function heatMap(name, grid, valueAt, onPick) {
   const short = (value) => String(Number(value.toPrecision(4)));
   const notes = [
     finite.length < values.length && el("small", {}, "Cyan is NaN, infinite or unwritten."),
-    values.length < grid.rows * grid.columns && el("small", {}, `It shows ${height} rows and ${width} columns, evenly spaced.`),
+    values.length < grid.rows * grid.columns &&
+      el("small", {}, `It shows ${height} rows and ${width} columns, evenly spaced.`),
   ];
   const legend = el("figcaption", {}, el("div", {}, short(low), ramp, short(high)), notes);
   return { element: el("figure", { class: "heat" }, el("div", {}, canvas, frame), legend), outline };

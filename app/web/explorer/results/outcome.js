@@ -8,11 +8,16 @@ import { kernel, launch, pointed, settings } from "../state.js";
 
 /** Keeps `panel` showing the cell: `invitation` before any request, and `report(outcome)` for an answer. */
 export function showOutcomes(panel, cell, invitation, report) {
-  const note = el("p", { class: "banner warning" }, "The kernel, its options or its launch have changed since this run.");
+  const note = el(
+    "p",
+    { class: "banner warning" },
+    "The kernel, its options or its launch have changed since this run.",
+  );
   watch([cell], (now) => {
     panel.dataset.state = ["waiting", "refusal", "answer"].find((field) => now[field]) ?? "none";
     if (now.waiting) fill(panel, el("p", { class: "invitation busy" }, "Running…"));
-    else if (now.refusal) fill(panel, el("p", { class: "banner error", role: "alert" }, "It did not run."), refusalList(now));
+    else if (now.refusal)
+      fill(panel, el("p", { class: "banner error", role: "alert" }, "It did not run."), refusalList(now));
     else fill(panel, now.answer ? [note, report(now)] : invitation);
   });
   watch([cell, kernel, settings, launch], (now, typed, chosen, form) => {

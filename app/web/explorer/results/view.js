@@ -21,20 +21,29 @@ function report(outcome) {
     verdict(answer),
     reasonBanner(answer),
     findingCards(outcome),
-    answer.stdout && el("section", { class: "card" }, el("h3", {}, "Printed"), el("pre", { tabindex: 0 }, answer.stdout)),
+    answer.stdout &&
+      el("section", { class: "card" }, el("h3", {}, "Printed"), el("pre", { tabindex: 0 }, answer.stdout)),
     answer.truncated && el("p", {}, "The service cut the findings or the printed text short."),
     answer.buffers.map((_, position) => bufferCard(outcome, position)),
   ];
 }
 
 function verdict({ status, findings, warnings = [], checks, device, target, kernel_ms: milliseconds }) {
-  const found = [findings.length && counted(findings.length, "finding"), warnings.length && counted(warnings.length, "warning")];
+  const found = [
+    findings.length && counted(findings.length, "finding"),
+    warnings.length && counted(warnings.length, "warning"),
+  ];
   const headline = found.filter(Boolean).join(" and ") || (status === "ok" ? "No findings" : "No verdict");
   const where = device === "gpu" ? "a GPU" : "the simulator";
   const time = milliseconds === undefined ? "" : `, in ${milliseconds.toPrecision(3)} ms`;
   const looked = checks.length ? `Checked for: ${checks.join(", ")}.` : "Nothing was checked.";
   const heading = [el("b", {}, `${headline}.`), ` ${ENDINGS[status]} on ${where}, for ${target}${time}.`];
-  return el("p", { class: `banner ${severity(status, findings, warnings)}`, role: "status" }, heading, el("small", {}, looked));
+  return el(
+    "p",
+    { class: `banner ${severity(status, findings, warnings)}`, role: "status" },
+    heading,
+    el("small", {}, looked),
+  );
 }
 
 function severity(status, findings, warnings) {
