@@ -18,11 +18,11 @@ def browser():
     chromium = next(filter(None, map(shutil.which, CHROMIUM_NAMES)), None)
     if not chromium:
         pytest.skip("Chromium is not installed")
-    expect.set_options(timeout=15000)
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium)
         profile = launched.new_context(permissions=["clipboard-read", "clipboard-write"])
-        profile.set_default_timeout(15000)
+        profile.set_default_timeout(PATIENCE_SECONDS * 1000)
         yield profile
 
 

@@ -131,7 +131,9 @@ def test_a_kernel_and_its_launch_are_dropped_together_as_windows_saves_them(expl
     dragged = explorer.page.evaluate_handle(
         """files => {
             const dragged = new DataTransfer();
-            for (const [name, bytes] of Object.entries(files)) dragged.items.add(new File([new Uint8Array(bytes)], name));
+            for (const [name, bytes] of Object.entries(files)) {
+                dragged.items.add(new File([new Uint8Array(bytes)], name));
+            }
             return dragged;
         }""",
         {name: list(data) for name, data in files.items()},

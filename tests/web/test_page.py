@@ -190,7 +190,7 @@ def test_both_pages_work_from_an_installed_wheel(visit, start, tmp_path):
     installed = tmp_path / "installed"
     install = ["uv", "pip", "install", "--python", sys.executable, "--no-deps", "--target", installed]
     subprocess.run([*install, Path(__file__).parents[2]], check=True, capture_output=True)
-    (installed / "app/web/installed.txt").touch()
+    (installed / "cubekiln.parts/app/web/installed.txt").touch()
     server = start(daemons.Server(tmp_path, "--workers", 1, env={"PYTHONPATH": str(installed)}))
     assert server.http.get("/web/installed.txt").is_success
     assert "CodeMirror" in server.http.get("/web/vendor/editor.js").text.partition("\n")[0]
