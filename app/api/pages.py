@@ -12,10 +12,11 @@ from fastapi.staticfiles import StaticFiles
 from app.api.swagger import for_swagger
 
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-{nonce}'; img-src 'self' data:; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'"
+    "default-src 'none'; script-src 'self'; img-src 'self' data:; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
+_SWAGGER_POLICY = _POLICY + "; style-src 'self' 'unsafe-inline'"
+_EXPLORER_POLICY = _POLICY + "; style-src 'self' 'nonce-{nonce}'; require-trusted-types-for 'script'"
 """The nonce is for the one style sheet that the editor makes."""
 
 router = APIRouter(include_in_schema=False)
@@ -40,13 +41,13 @@ def install(app: FastAPI) -> None:
 @router.get("/")
 async def explorer() -> Response:
     nonce = secrets.token_urlsafe()
-    headers = {"Content-Security-Policy": _POLICY.format(nonce=nonce), "Cache-Control": "no-store"}
+    headers = {"Content-Security-Policy": _EXPLORER_POLICY.format(nonce=nonce), "Cache-Control": "no-store"}
     return HTMLResponse(Template(_page("explorer.html")).substitute(nonce=nonce), headers=headers)
 
 
 @router.get("/docs")
 async def swagger_page() -> Response:
-    return HTMLResponse(_page("swagger/page.html"))
+    return HTMLResponse(_page("swagger/page.html"), headers={"Content-Security-Policy": _SWAGGER_POLICY})
 
 
 @router.get("/docs/openapi.json")

@@ -33,6 +33,8 @@ def test_errors_are_marked_in_place_and_go_when_mended(explore):
     expect(underlined).to_have_text(['"op": "memory.laod"', '"rhs": "i"', '"vaule": "w"'])
     expect(explorer.problems.first).to_have_text("line 6memory.laod is not an op. Did you mean memory.load?")
 
+    expect(explorer.page.locator("#ptx .cm-content")).to_be_empty()  # It had another kernel's.
+
     explorer.button("line 8").click()
     expect(explorer.editor).to_be_focused()
     for _ in '"vaule"':

@@ -19,8 +19,8 @@ export function mountPanes() {
 }
 
 /** While a text is missing the pane keeps its last one, dimmed, so that typing does not make it flicker. */
-export function showText(section, pane, name, { answer, sites }, marks = new Map()) {
-  const text = answer?.[name];
+export function showText(section, pane, name, { kernel, answer, sites }, marks = new Map()) {
+  const text = kernel ? answer?.[name] : "";
   section.classList.toggle("outdated", text === undefined);
   if (text === undefined) pane.forgetSites();
   else pane.show(name === "sass" ? compact(text) : text, { sites: sites?.[name] ?? [], marks });

@@ -19,8 +19,9 @@ export const FIGURES = [
 ];
 
 export function mountResources() {
-  watch([build], ({ answer }) => {
+  watch([build], ({ kernel, answer }) => {
     byId("resources").classList.toggle("outdated", !answer);
+    if (!kernel) fill(byId("resources"));
     if (!answer) return;
     const figures = FIGURES.map(([name, read, print]) =>
       figure(name, read(answer) === undefined ? "…" : print(read(answer))),

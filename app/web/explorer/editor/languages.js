@@ -35,7 +35,15 @@ function opNames({ state, visibleRanges }) {
 export const LANGUAGES = {
   json: [json(), EditorView.decorations.of(opNames)],
   cuda: StreamLanguage.define(cpp),
-  listing: language(STRING, [/[a-z_]+\.[a-z_\d]+/, "keyword"], [TYPE, "type"], [/\w+(?==)/, "property"], NUMBER, WORD),
+  listing: language(
+    STRING,
+    [/(^\s{2,}|= )([a-z_]+\.\w+)/, [null, "keyword"]],
+    [/[a-z_]+\.\w+/, "type"],
+    [TYPE, "type"],
+    [/\w+(?==)/, "property"],
+    NUMBER,
+    WORD,
+  ),
   ptx: language(
     COMMENT,
     STRING,

@@ -41,7 +41,7 @@ export function mountSource(schemas) {
 
   watch([kernel], (now) => {
     isLoading = true;
-    replaceText(view, now.text);
+    if (replaceText(view, now.text)) view.scrollDOM.scrollTop = 0;
     replaceText(envelope, now.envelope);
     isLoading = false;
     byId("envelope").hidden = !now.isPrinted;

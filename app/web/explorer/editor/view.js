@@ -21,9 +21,12 @@ export function linkedView(parent, label, extensions) {
   return view;
 }
 
+/** Whether the view had another text. */
 export function replaceText(view, text) {
   const old = view.state.doc;
-  if (old.toString() !== text) view.dispatch({ changes: { from: 0, to: old.length, insert: text } });
+  if (old.toString() === text) return false;
+  view.dispatch({ changes: { from: 0, to: old.length, insert: text }, selection: { anchor: 0 } });
+  return true;
 }
 
 /** A read-only view of one of a compile's texts. */

@@ -3,7 +3,7 @@
 import { isObject, objectIn, parse } from "../common/json.js";
 import { emptyForm, formOf } from "../launch/model.js";
 import { forgetRuns } from "../launch/running.js";
-import { kernel, launch, settings } from "../state.js";
+import { build, kernel, launch, otherBuild, settings } from "../state.js";
 import { Kernel } from "./kernel.js";
 import { laidOut } from "./layout.js";
 import { child, readSyntax, textOf } from "./syntax.js";
@@ -38,6 +38,8 @@ function openKernel(text) {
   const { text: module, ...envelope } = objectIn(text, JSON.parse) ?? {};
   const printed = typeof module === "string" && new Kernel(module.replace(/\r\n?/g, "\n"), JSON.stringify(envelope));
   forgetRuns();
+  build.set({});
+  otherBuild.set({});
   launch.set(emptyForm());
   kernel.set(printed.isPrinted ? printed : new Kernel(laidOut(text)));
 }

@@ -15,10 +15,11 @@ export function mountLaunchForm() {
     launch.set(drawn.form);
   }
 
-  watch([build, launch], ({ answer }, form) => {
+  watch([build, launch], ({ kernel, answer }, form) => {
     const manifest = answer?.manifest;
     byId("launch-fields").classList.toggle("outdated", !answer);
     const layout = manifest && JSON.stringify([manifest.bindings, manifest.scalars, manifest.cube_dim]);
+    if (!kernel) fill(byId("launch-fields"), el("small", {}, "The form appears once the kernel compiles."));
     if (!answer || (drawn.form === form && drawn.layout === layout)) return;
     drawn = { form, layout };
     const buffers = manifest.bindings.map((_, position) => bufferRow(manifest, position, edit));

@@ -30,7 +30,7 @@ export function patternPicture({ space, bytes, addresses }) {
   const titles = [title("lanes", LANES_TOP - 6), title(name, TARGETS_TOP + CELL + 28)];
   const size = { viewBox: `0 0 ${WIDTH} ${TARGETS_TOP + CELL + 34}`, width: WIDTH };
   const picture = svg("svg", { class: "picture", role: "img", "aria-label": caption, ...size }, drawn, lanes, titles);
-  return el("figure", {}, picture, el("figcaption", {}, caption));
+  return el("figure", {}, el("div", { class: "scroller" }, picture), el("figcaption", {}, caption));
 }
 
 /** The pieces of `size` bytes that each active lane touches. */

@@ -40,7 +40,7 @@ function card(outcome, finding, severity) {
     heading,
     el("p", {}, prose(message)),
     el("ul", {}, lines),
-    picture,
+    picture && el("div", { class: "scroller" }, picture),
   );
 }
 

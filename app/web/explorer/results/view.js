@@ -24,8 +24,13 @@ function report(outcome) {
     answer.stdout &&
       el("section", { class: "card" }, el("h3", {}, "Printed"), el("pre", { tabindex: 0 }, answer.stdout)),
     answer.truncated && el("p", {}, "The service cut the findings or the printed text short."),
-    answer.buffers.map((_, position) => bufferCard(outcome, position)),
+    writtenFirst(outcome).map((position) => bufferCard(outcome, position)),
   ];
+}
+
+function writtenFirst({ answer, manifest }) {
+  const isWritten = (position) => manifest.bindings[position].written;
+  return [...answer.buffers.keys()].sort((one, other) => isWritten(other) - isWritten(one));
 }
 
 function verdict({ status, findings, warnings = [], checks, device, target, kernel_ms: milliseconds }) {
