@@ -22,10 +22,11 @@ import { LANGUAGES } from "./languages.js";
 import { annotate } from "./lines.js";
 import { diagnosticsOf } from "./problems.js";
 import { basics, linkedView, replaceText } from "./view.js";
+import { wrapping } from "./wrapping.js";
 
 export function mountSource(schemas) {
   const language = new Compartment();
-  const editing = [history(), closeBrackets(), bracketMatching(), EditorView.lineWrapping];
+  const editing = [history(), closeBrackets(), bracketMatching(), wrapping];
   const keys = keymap.of([...closeBracketsKeymap, ...historyKeymap, ...lintKeymap]);
   const asJson = [LANGUAGES.json, completion(schemas)];
   let isLoading = false;

@@ -8,7 +8,7 @@ import { followPointing, pointing, skipPreamble } from "./pointing.js";
 export function basics(label) {
   return [
     EditorView.cspNonce.of(document.querySelector("script[nonce]").nonce),
-    EditorView.contentAttributes.of({ "aria-label": label }),
+    EditorView.contentAttributes.of({ "aria-label": label, tabindex: 0 }),
     // Ctrl+Enter runs the kernel.
     keymap.of([...defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...searchKeymap]),
     highlighting,

@@ -74,6 +74,7 @@ function bufferOf(entry, shape, binding, position, form) {
       `/launch/buffers/${position}`,
     );
   const buffer = { ...contentsOf(entry, shape, more.tensor_map?.type ?? binding.element, position), ...more };
+  if (buffer.values) delete buffer.length; // From a launch file, for zeros that the user has since replaced.
   if (shape && more.tensor_map) buffer.tensor_map = { shape, ...more.tensor_map };
   if (shape && binding.kind === "tensor" && !form.info) buffer.shape = shape;
   return buffer;
