@@ -10,6 +10,8 @@ from tests.service.daemons import PATIENCE_SECONDS
 from tests.web.explorer import Explorer
 
 CHROMIUM_NAMES = ("chromium", "chromium-browser", "google-chrome")
+FLAGS = ["--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"]
+"""An emulated GPU, and the hidden pages behind each window's address bar, would double the cost of opening a page."""
 REFUSAL_LOG = re.compile(r"Failed to load resource: the server responded with a status of (\d+)")
 
 
@@ -20,7 +22,7 @@ def browser():
         pytest.skip("Chromium is not installed")
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium)
+        launched = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         profile = launched.new_context(permissions=["clipboard-read", "clipboard-write"])
         profile.set_default_timeout(PATIENCE_SECONDS * 1000)
         yield profile
