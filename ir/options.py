@@ -20,3 +20,5 @@ class Options:
     """Allow a launch to bind buffers that overlap. Without it the compiler assumes that none do."""
     backend: Backend = "ptx"
     """Who makes the PTX: we print it, or NVRTC compiles our CUDA."""
+    marks_guards: bool = False
+    """Mark where a checked index drops an access. No request names it: a run with `validate` turns it on."""

@@ -19,7 +19,10 @@ CONTEXTS = gpu.Contexts()
 
 def choose_gpu(request: RunRequest, source: Source, available: Sequence[str]) -> NeedsGpu | None:
     """The newest architecture that can launch the kernel, or None for the simulator."""
-    if request.device == "simulator":
+    if request.simulator_field and request.device == "gpu":
+        message = f"Only the simulator has `{request.simulator_field}`. Remove it, or change `device`."
+        raise refuse(422, "invalid-value", message, f"/{request.simulator_field}")
+    if request.device == "simulator" or request.simulator_field:
         return None
     wanted = request.target or source.target
     chips = sorted((TARGETS[name] for name in available), key=lambda chip: -chip.sm)

@@ -4,23 +4,25 @@ from dataclasses import replace
 
 from app.child.compiling import ArtifactMaker
 from app.child.devices import CONTEXTS, choose_gpu
+from app.child.placing import Placer
 from app.child.reading import read_request, refusals_under
 from app.child.sources import Source, source_of
-from app.jobs.messages import Done, Job, Limits, NeedsGpu, Running
-from app.models.answers import BufferAfter, PlacedAccess, PlacedFinding, RunAnswer
+from app.jobs.messages import Done, Job, NeedsGpu, Progress, Running
+from app.models.answers import BufferAfter, RunAnswer
 from app.models.requests import Device, RunRequest
-from app.runtime.blame import blame
-from app.runtime.packing import LaunchError, PackedLaunch, pack, unpack
-from app.runtime.results import Access, Finding, RunResult
-from app.simulator import Budget, simulate
+from app.problems import refuse
+from app.runtime.packing import LaunchError, PackedLaunch, pack, unpack, unwritten_ranges
+from app.runtime.results import RunResult
+from app.simulator import Budget, Plan, simulate
 from app.store.records import Artifact
 from ir.cuda.targets import DEFAULT_TARGET, TARGETS, Target
-
-_PLACE_FIELDS = ("op", "pointer", "line", "op_number", "source")
+from ir.options import Options
 
 
 def run(builder: ArtifactMaker, job: Job) -> Done | NeedsGpu:
     request = read_request(job.body, RunRequest)
+    if request.sample and not request.counters:
+        raise refuse(422, "invalid-value", 'A sample gives only counts. Add `"counters": true`.', "/sample")
     with source_of(builder, job, request) as source:
         if job.gpu is None and (chosen := choose_gpu(request, source, job.gpus)):
             return chosen
@@ -28,11 +30,19 @@ def run(builder: ArtifactMaker, job: Job) -> Done | NeedsGpu:
         return Done(_run(builder, job, request, source, target).to_json())
 
 
+def _options(request: RunRequest, source: Source, device: Device) -> Options:
+    options = request.options.for_compiler() if request.options else source.options
+    if request.validates and options.backend == "nvrtc":
+        message = "`validate` needs our own PTX, since NVRTC hides which accesses a guard drops. Remove `backend`."
+        raise refuse(422, "invalid-value", message, "/validate")
+    if device == "simulator" and options.backend == "nvrtc":
+        return replace(options, line_info=True)
+    return replace(options, marks_guards=request.validates)
+
+
 def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, target: Target) -> RunAnswer:
     device: Device = "gpu" if job.gpu else "simulator"
-    options = request.options.for_compiler() if request.options else source.options
-    if device == "simulator" and options.backend == "nvrtc":
-        options = replace(options, line_info=True)
+    options = _options(request, source, device)
     artifact, cache = source.build(target, options)
     if job.compiled:
         cache = "miss"
@@ -46,8 +56,14 @@ def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, 
             cache = "hit" if cache == second == "hit" else "miss"
             packed = pack(artifact.manifest, request.launch, builder.limits.buffer_bytes)
         builder.parent.send(Running(device, target.name, artifact.key, cache))
-        result = _launch(job, request, artifact, packed, builder.limits)
-    buffers = unpack(artifact.manifest, request.launch, result.buffers) if result.buffers else []
+        if job.gpu:
+            seconds = builder.limits.run_seconds
+            cubin = artifact.outputs["cubin"]
+            result = CONTEXTS.of(job.client).run(cubin, artifact.manifest, packed, seconds, request.repeat)
+        else:
+            result = _simulate(builder, request, artifact, packed)
+    buffers = unpack(artifact.manifest, request.launch, result.buffers, result.unwritten) if result.buffers else []
+    placer = Placer(source, artifact)
     return RunAnswer(
         device=device,
         target=target.name,
@@ -55,9 +71,12 @@ def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, 
         cache=cache,
         status=result.status,
         reason=result.reason,
-        buffers=[BufferAfter.model_validate(buffer, from_attributes=True) for buffer in buffers],
+        findings=list(map(placer.finding, result.findings)),
+        warnings=list(map(placer.finding, result.warnings)),
         checks=list(result.checks),
-        findings=[_place_finding(finding, source, artifact) for finding in result.findings],
+        schedules=None if request.schedules == 1 else result.schedules,
+        counters=placer.counters(result.counters) if result.counters else None,
+        buffers=[BufferAfter.model_validate(buffer, from_attributes=True) for buffer in buffers],
         stdout=result.stdout,
         truncated=result.truncated,
         kernel_ms=result.kernel_ms,
@@ -66,38 +85,18 @@ def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, 
     )
 
 
-def _launch(job: Job, request: RunRequest, artifact: Artifact, packed: PackedLaunch, limits: Limits) -> RunResult:
-    if job.gpu:
-        cubin = artifact.outputs["cubin"]
-        return CONTEXTS.of(job.client).run(cubin, artifact.manifest, packed, limits.run_seconds, request.repeat)
+def _simulate(builder: ArtifactMaker, request: RunRequest, artifact: Artifact, packed: PackedLaunch) -> RunResult:
+    limits = builder.limits
     budget = Budget(steps=limits.run_steps, seconds=limits.run_seconds, memory_bytes=limits.memory_bytes // 2)
-    return simulate(artifact.outputs["ptx"].decode(), artifact.manifest, packed, budget, artifact.table)
-
-
-def _place_finding(finding: Finding, source: Source, artifact: Artifact) -> PlacedFinding:
-    accesses = [_place_access(access, finding.array, source, artifact) for access in finding.accesses]
-    at_fault = {name: getattr(accesses[0], name) for name in _PLACE_FIELDS} if accesses else {}
-    return PlacedFinding(
-        kind=finding.kind,
-        message=finding.message,
-        array=finding.array,
-        index=finding.index,
-        accesses=accesses,
-        count=finding.count,
-        **at_fault,
+    plan = Plan(
+        schedules=request.schedules,
+        seed=request.seed,
+        validate=request.validates,
+        counters=request.counters,
+        sample=request.sample,
+        form=request.kernel["format"] if request.kernel else artifact.manifest.abi,
+        unwritten=unwritten_ranges(request.launch, packed),
+        line_ops=artifact.line_ops,
+        on_progress=lambda finished, cubes: builder.parent.send(Progress(finished, cubes)),
     )
-
-
-def _place_access(access: Access, array: str | None, source: Source, artifact: Artifact) -> PlacedAccess:
-    placed = PlacedAccess(action=access.action, cube=access.cube, unit=access.unit)
-    number = access.op
-    if artifact.table is None:
-        line = access.cuda_line or 0
-        of_line = artifact.line_ops[line - 1] if 0 < line <= len(artifact.line_ops) else None
-        number = blame(source.kernel, of_line, access, array)
-    if number is not None:
-        site = source.locate(number)
-        placed.op, placed.pointer, placed.line = site.op, site.pointer, site.line
-        placed.op_number = number
-        placed.source = site.source
-    return placed
+    return simulate(artifact.outputs["ptx"].decode(), artifact.manifest, packed, budget, artifact.table, plan)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import structlog
 
-from app.jobs.messages import Built, Compiled, Done, Found, Job, Lookup, Outcome, Remember, Running
+from app.jobs.messages import Built, Compiled, Done, Found, Job, Lookup, Outcome, Progress, Remember, Running
 from app.jobs.pool import Pool, Turn
 from app.jobs.process import Child, ChildError
 from app.models.answers import RunAnswer
@@ -37,6 +37,8 @@ class Executor:
     metrics: Metrics
     gpu_pool: Pool | None = None
     """One child, which keeps the CUDA contexts, so that GPU runs take turns and hold none of the others."""
+    on_progress: Callable[[Progress], None] | None = None
+    """For a caller that has one run at a time."""
 
     async def execute(self, job: Job, turn: Turn) -> Outcome:
         for _ in range(MAX_ATTEMPTS):
@@ -76,6 +78,9 @@ class Executor:
                 case Running():
                     begun.append(message)
                     deadline = time.monotonic() + self.pool.limits.run_seconds + RUN_GRACE_SECONDS
+                case Progress():
+                    if self.on_progress:
+                        self.on_progress(message)
                 case _:
                     if isinstance(message, Problem) and message.status == 500:
                         log.error("a job failed", cause=message.diagnostics[0].message, request_id=job.request_id)
@@ -89,8 +94,8 @@ class Executor:
         limits = self.pool.limits
         seconds = limits.run_seconds if run else limits.compile_seconds
         amount = f"{seconds:g} seconds" if cause == "time" else f"{limits.memory_bytes // MB} MB of memory"
+        flag = "--job-memory-mb" if cause != "time" else "--run-seconds" if run else "--compile-seconds"
         if run is None:
-            flag = "--compile-seconds" if cause == "time" else "--job-memory-mb"
             message = f"The kernel took more than {amount} to compile. Make it smaller, or raise the server's {flag}."
             return refuse(422, f"compile-{cause}", message, "/kernel").problem
         answer = RunAnswer(
@@ -99,6 +104,6 @@ class Executor:
             key=run.key,
             cache=run.cache,
             status="inconclusive",
-            reason=f"The run took more than {amount}.",
+            reason=f"The run took more than {amount}. Launch fewer cubes, or raise `{flag}`.",
         )
         return Done(answer.to_json())

@@ -77,6 +77,13 @@ class Running(Message, frozen=True):
     cache: CacheResult
 
 
+class Progress(Message, frozen=True):
+    """Twice a second in a long run on the simulator."""
+
+    cubes_finished: int
+    cubes: int
+
+
 class Done(Message, frozen=True):
     answer: bytes = b""
 
@@ -93,7 +100,7 @@ class NeedsGpu(Message, frozen=True):
 
 
 Outcome = Done | Built | NeedsGpu | Problem
-FromChild = Lookup | Remember | Compiled | Running | Outcome
+FromChild = Lookup | Remember | Compiled | Running | Progress | Outcome
 
 LENGTH_BYTES = 8
 

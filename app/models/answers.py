@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from app.models.requests import Device
 from app.runtime.gpu import Gpu
 from app.runtime.launch import TensorMap
+from app.runtime.profiles import Roofline, Waste
 from app.runtime.results import FindingKind, Status, Timing
 from app.store import batches
 from app.store.records import CacheResult, Output
@@ -99,12 +100,9 @@ class CompileAnswer(Answer):
     """With `map`: where each of its `ops` stands in this request."""
 
 
-class PlacedAccess(Answer):
-    """What one unit did, and which op of the request did it."""
+class Placed(Answer):
+    """Which op of the request it is about. For a finding, that of its first access."""
 
-    action: str
-    cube: tuple[int, int, int]
-    unit: tuple[int, int, int]
     op: str | None = None
     pointer: str | None = None
     line: int | None = None
@@ -115,28 +113,56 @@ class PlacedAccess(Answer):
     """In the Rust source, if the request's kernel carries locations."""
 
 
-class PlacedFinding(Answer):
+class _Action(Answer):
+    action: str
+    cube: tuple[int, int, int]
+    unit: tuple[int, int, int]
+
+
+class PlacedAccess(Placed, _Action):
+    """What one unit did, and which op of the request did it."""
+
+
+class _Verdict(Answer):
     kind: FindingKind
     message: str
-    op: str | None = None
-    """The op at fault, which is that of the first access."""
-    pointer: str | None = None
-    line: int | None = None
-    op_number: int | None = None
-    """That op's index in the kernel."""
-    source: Omittable[Location] = None
-    """Where that op stands in the Rust source."""
+
+
+class PlacedFinding(Placed, _Verdict):
     array: str | None = None
     index: int | None = None
     accesses: list[PlacedAccess]
-    """The access at fault, then the earlier one that it conflicts with."""
+    """The access at fault, then the earlier one that it conflicts with, or the op that an undefined value came from."""
     count: int
     """How many repeats this finding stands for."""
+    seed: Omittable[int] = None
+    """If it came in another order than the plain one: the request's `seed` that replays it."""
+
+
+class CountedOp(Placed):
+    counts: dict[str, int]
+    """Those that are not zero."""
+    problems: tuple[Waste, ...]
+
+
+class CountersAnswer(Answer):
+    totals: dict[str, int]
+    """By the counter's name. Those of arithmetic are left out where they are zero."""
+    active_lanes: float
+    """The share of a plane's 32 lanes that its instructions ran in."""
+    estimate: bool
+    """The counts are scaled up from a sample of the cubes."""
+    cubes_run: int
+    cubes: int
+    roofline: Roofline
+    ops: list[CountedOp]
+    """The worst first."""
 
 
 class BufferAfter(Answer):
     """It has `data` if the launch gave that, else `values`."""
 
+    name: Omittable[str] = None
     type: Omittable[str] = None
     """Of its scalars, such as `f32`. A `usize` is the kernel's address type."""
     values: Omittable[list[Any]] = None
@@ -147,6 +173,8 @@ class BufferAfter(Answer):
     tensor_map: Omittable[TensorMap] = None
     allocation: Omittable[int] = None
     offset: Omittable[int] = None
+    unwritten: Omittable[list[tuple[int, int]]] = None
+    """From the simulator: the ranges of bytes that still hold nothing defined. Of more than 4,096, the longest."""
 
 
 class RunAnswer(Answer):
@@ -157,12 +185,18 @@ class RunAnswer(Answer):
     status: Status
     """`ok` ran to its end, and can still have findings. `fault` was stopped. `inconclusive` ran out of budget."""
     reason: Omittable[str] = None
-    """Which budget an `inconclusive` run used up."""
-    buffers: list[BufferAfter] = []
-    """Every buffer after the run, in the form in which it came. Empty if the run took its process down."""
+    """Which budget an `inconclusive` run used up, how far it got, and what raises that budget."""
+    findings: list[PlacedFinding] = []
+    warnings: list[PlacedFinding] = []
+    """What the PTX ISA leaves undefined but shipped kernels rely on, and results that differ between orders."""
     checks: list[FindingKind] = []
     """The kinds of finding that the device looked for."""
-    findings: list[PlacedFinding] = []
+    schedules: Omittable[int] = None
+    """If the request asked for other orders: how many were run."""
+    counters: Omittable[CountersAnswer] = None
+    """If the request asked for them, and the run is `ok`."""
+    buffers: list[BufferAfter] = []
+    """Every buffer after the run, in the form in which it came. Empty for a sample, or if the run's process died."""
     stdout: str = ""
     truncated: bool = False
     """Findings or `stdout` were cut."""

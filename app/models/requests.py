@@ -13,6 +13,8 @@ from ir.options import Backend, Options
 
 MAX_BATCH_ITEMS = 10_000
 MAX_REPEAT = 10_000
+MAX_SCHEDULES = 64
+MAX_SAMPLE = 1_000_000
 MAX_LOCATED_OPS = 10_000
 
 Device = Literal["gpu", "simulator"]
@@ -82,6 +84,28 @@ class RunRequest(RequestModel):
     """How to compile it."""
     repeat: int = Field(0, ge=0, le=MAX_REPEAT, strict=True)
     """On a GPU, time this many more launches after the first, each from the same buffers. See `timing`."""
+    schedules: Annotated[int, Field(ge=1, le=MAX_SCHEDULES, strict=True)] | Literal["auto"] = 1
+    """Run it on the simulator in this many orders of cubes, planes and copies, and warn if the results differ. `auto`
+    tries four for a kernel with atomics, and leaves the choice of the device alone."""
+    seed: int = Field(0, ge=0, lt=2**32, strict=True)
+    """Of the simulator's first order. A finding's `seed` replays the order that gave it."""
+    validates: StrictBool = Field(False, alias="validate")
+    """On the simulator, make each access that a checked index drops an `out-of-bounds` finding."""
+    counters: StrictBool = False
+    """Run it on the simulator, and count sectors, bank conflicts, instructions and more."""
+    sample: int | None = Field(None, ge=1, le=MAX_SAMPLE, strict=True)
+    """With `counters`, run only this many cubes and scale their counts up. The answer then has no buffers."""
+
+    @property
+    def simulator_field(self) -> str | None:
+        """One that only the simulator can honour."""
+        given = {
+            "counters": self.counters,
+            "schedules": self.schedules not in (1, "auto"),
+            "seed": self.seed,
+            "validate": self.validates,
+        }
+        return next((name for name, value in given.items() if value), None)
 
 
 class BatchEntry(CompileRequest):

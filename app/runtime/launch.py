@@ -81,6 +81,12 @@ class Buffer(_Closed):
     """Of its first byte in the allocation, which starts at a multiple of 256 bytes. The default is 0."""
     type: str | None = None
     """The type of its scalars, such as `f32`. An answer always has it. In a launch it must be the kernel's."""
+    name: str | None = None
+    """An answer gives the kernel's name for the buffer. A launch may keep it, and it has no effect there."""
+    initialised: bool = True
+    """When false, its bytes are still loaded, but the simulator takes them as never written."""
+    unwritten: list[tuple[int, int]] | None = None
+    """The same for some ranges of its bytes, each `[start, end]` without the end. An answer has those that are left."""
 
 
 @dataclass(frozen=True)

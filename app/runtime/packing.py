@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from app.runtime import allocations, tensor_maps, values
 from app.runtime.allocations import Allocation
 from app.runtime.launch import Buffer, Launch
+from app.runtime.results import ByteRanges
 from app.runtime.tensor_maps import TensorMapLayout
 from ir.cuda.manifest import Binding, Manifest
 from ir.cuda.targets import TARGETS
@@ -48,17 +49,32 @@ def pack(manifest: Manifest, launch: Launch, max_bytes: int = DEFAULT_MAX_BYTES)
         raise LaunchError(error.diagnostics, error.truncated) from None
 
 
-def unpack(manifest: Manifest, launch: Launch, contents: Sequence[bytes]) -> list[Buffer]:
+def unpack(
+    manifest: Manifest, launch: Launch, contents: Sequence[bytes], unwritten: Sequence[ByteRanges] = ()
+) -> list[Buffer]:
     """Each buffer after a run, in the form in which it came."""
     answers = []
-    for binding, given, data in zip(manifest.bindings, launch.buffers, contents, strict=True):
+    left = unwritten or [()] * len(contents)
+    for binding, given, data, ranges in zip(manifest.bindings, launch.buffers, contents, left, strict=True):
         scalar_type = _scalar_type(manifest, binding, given)
         if given.data is None:
             numbers, text = values.decode(data, scalar_type), None
         else:
             numbers, text = None, base64.b64encode(data).decode()
-        answers.append(replace(given, values=numbers, data=text, length=None, type=scalar_type))
+        described = replace(
+            given, type=scalar_type, name=binding.name, initialised=True, unwritten=list(ranges) or None
+        )
+        answers.append(replace(described, values=numbers, data=text, length=None))
     return answers
+
+
+def unwritten_ranges(launch: Launch, packed: PackedLaunch) -> dict[int, ByteRanges]:
+    """By binding, for those that have any."""
+    ranges = {
+        binding: tuple(given.unwritten or ()) if given.initialised else ((0, len(contents)),)
+        for binding, (given, contents) in enumerate(zip(launch.buffers, packed.buffers, strict=True))
+    }
+    return {binding: some for binding, some in ranges.items() if some}
 
 
 def _concrete(manifest: Manifest, scalar_type: str) -> str:
@@ -78,6 +94,17 @@ def _from_base64(text: str, field: str) -> bytes:
         return base64.b64decode(text, validate=True)
     except ValueError as error:
         raise Invalid("launch-base64", f"`{field}` must be standard base64 with padding: {error}.", field) from None
+
+
+def _check_unwritten(given: Buffer, size: int) -> None:
+    if given.unwritten and not given.initialised:
+        raise Invalid("launch-buffer", 'Give `unwritten` or `"initialised": false`, not both.', "unwritten")
+    previous_end = 0
+    for position, (start, end) in enumerate(given.unwritten or ()):
+        if not previous_end <= start <= end <= size:
+            message = f"Each range is `[start, end]` in bytes, after the one before it and within the buffer's {size}."
+            raise Invalid("launch-buffer", message, "unwritten", position)
+        previous_end = end
 
 
 class _Packer:
@@ -140,6 +167,7 @@ class _Packer:
                         self._check_offset(given)
                         buffers.append(self._contents(binding, given))
                         self._describe(binding, given, len(buffers[-1]))
+                        _check_unwritten(given, len(buffers[-1]))
         return buffers
 
     def _take_tensor_map(self, position: int, binding: Binding, given: Buffer) -> bool:

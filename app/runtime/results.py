@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from app.runtime.profiles import Profile
+
+ByteRanges = tuple[tuple[int, int], ...]
+"""Each from its first byte to the one after its last."""
 Status = Literal["ok", "fault", "inconclusive"]
 FindingKind = Literal[
     "race", "out-of-bounds", "misaligned", "uninitialised", "pending-copy", "deadlock", "divergent-barrier", "trap"
@@ -34,6 +38,8 @@ class Finding:
     """In items of `array`."""
     count: int = 1
     """How many accesses by the same ops to the same array this stands for."""
+    seed: int | None = None
+    """Of the order that gave it, unless that is the plain one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +68,11 @@ class RunResult:
     """Why an `inconclusive` run gave up."""
     kernel_ms: float | None = None
     """The kernel's time on a GPU."""
-    instructions: int = 0
-    """One for each that a plane executed on the simulator, if its budget asked for the count."""
     timing: Timing | None = None
+    warnings: tuple[Finding, ...] = ()
+    """What the PTX ISA leaves undefined but shipped kernels rely on, and results that differ between orders."""
+    unwritten: tuple[ByteRanges, ...] = ()
+    """For each binding, from the simulator."""
+    schedules: int | None = None
+    """How many orders the simulator ran."""
+    counters: Profile | None = None

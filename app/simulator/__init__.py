@@ -1,7 +1,10 @@
 """A PTX simulator on NumPy that finds the bugs a GPU hides. `docs/simulator.md` says how, and what it cannot show."""
 
+from app.simulator.instructions.decoded import Code as Program
+from app.simulator.loading import load
 from app.simulator.machine.budget import Budget
-from app.simulator.program import Program, load
-from app.simulator.runner import CHECKS, run, simulate
+from app.simulator.plan import Plan
+from app.simulator.runner import CHECKS
+from app.simulator.schedules import run, simulate
 
-__all__ = ["CHECKS", "Budget", "Program", "load", "run", "simulate"]
+__all__ = ["CHECKS", "Budget", "Plan", "Program", "load", "run", "simulate"]

@@ -1,26 +1,36 @@
-"""Runs a launch, a batch of cubes at a time."""
+"""Runs a launch in one order, a batch of cubes at a time."""
 
-from dataclasses import replace
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 import numpy as np
 
+from app.runtime.chips import CHIPS
+from app.runtime.occupancy import occupancy
 from app.runtime.packing import PackedLaunch
+from app.runtime.profiles import Profile
 from app.runtime.results import Finding, FindingKind, RunResult, Status
-from app.simulator.checks.clocks import THREAD_MASK, Timeline
-from app.simulator.checks.findings import FaultError, Output
-from app.simulator.checks.shadow import MemoryRegion
+from app.simulator.assembly import assemble
+from app.simulator.checks import Checks, Wanted
+from app.simulator.checks.ordering.records import THREAD_MASK
+from app.simulator.checks.wording import wording_for
+from app.simulator.counters import Counters
+from app.simulator.instructions.decoded import Code
 from app.simulator.machine.arguments import grid_regions
-from app.simulator.machine.batch import CubeBatch, Run
-from app.simulator.machine.budget import Budget, InconclusiveError, Meter
-from app.simulator.machine.layout import FIRST_BUFFER
-from app.simulator.machine.scheduler import Scheduler
+from app.simulator.machine.batch import CubeBatch, Run, Stdout
+from app.simulator.machine.blocks import Block
+from app.simulator.machine.budget import InconclusiveError, Meter
+from app.simulator.machine.events import Events
+from app.simulator.machine.faults import FaultError
+from app.simulator.machine.layout import FIRST_BUFFER, VariableLayout
+from app.simulator.machine.order import Order
+from app.simulator.machine.scheduler import NeedsMoreCubesError, Scheduler
 from app.simulator.machine.threads import Grid, Threads
-from app.simulator.machine.tma import refuse_unsimulated_maps
-from app.simulator.program import Program, load
+from app.simulator.plan import Plan
 from app.simulator.ptx.notes import op_at
-from ir.cuda.manifest import Manifest
-from ir.cuda.ptx.table import LineTable
 
 CHECKS: tuple[FindingKind, ...] = get_args(FindingKind)
 BATCH_THREADS = 16_384
@@ -28,59 +38,132 @@ BATCH_THREADS = 16_384
 _SHADOW_BYTES_PER_SHARED_BYTE = 24
 
 
-def simulate(
-    ptx: str, manifest: Manifest, launch: PackedLaunch, budget: Budget | None = None, table: LineTable | None = None
-) -> RunResult:
-    """Raises `KernelError` for PTX, and `LaunchError` for a tensor map, that is not simulated."""
-    return run(load(ptx, manifest, table), launch, budget)
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """The findings in its result have lines, and no ops yet."""
+
+    result: RunResult
+    suspect: Finding | None = None
+    """Two atomics whose order is open, and matters."""
+    has_updated: bool = False
+    """Whether any atomic read-modify-write ran."""
 
 
-def run(program: Program, launch: PackedLaunch, budget: Budget | None = None) -> RunResult:
-    """A program can run any number of launches."""
-    refuse_unsimulated_maps(launch.tensor_maps)
-    budget = budget or Budget()
-    meter, output = Meter(budget), Output(budget)
-    regions: dict[int, MemoryRegion] = {}
-    status: Status = "ok"
-    reason = None
+def resident_cubes(layout: VariableLayout) -> int:
+    """How many the target's main chip holds at once, leaving their registers aside."""
+    chip = CHIPS[layout.manifest.target]
+    return chip.sms * max(occupancy(chip.sm, math.prod(layout.manifest.cube_dim), 0, layout.shared_bytes).cubes, 1)
+
+
+def run_in_order(code: Code, launch: PackedLaunch, plan: Plan, meter: Meter) -> Outcome:
+    """Small batches are quicker. If their cubes wait for others, it starts again with all that the chip would hold."""
     try:
-        with np.errstate(all="ignore"):
-            regions = grid_regions(program.layout, launch, meter)
-            run_batches(Run(program, regions, launch.tensor_maps, Timeline(), meter, output), launch)
-    except FaultError as fault:
-        status = "fault"
-        for finding in fault.findings:
-            output.report(finding, stops_run=True)
-    except InconclusiveError as error:
-        status, reason = "inconclusive", str(error)
-    for region in regions.values():
-        if region.shadow:
-            region.shadow.close()
-    buffers = tuple(
-        regions[number].contents() if regions else given for number, given in enumerate(launch.buffers, FIRST_BUFFER)
-    )
-    stdout = output.stdout.decode(errors="replace")
-    findings = tuple(map(_with_ops, output.findings)) if program.has_table else output.findings
-    return RunResult(
-        status, buffers, CHECKS, findings, stdout, output.truncated, reason, instructions=meter.instructions
-    )
+        return _Attempt(code, launch, plan, meter).run(fills_the_chip=False)
+    except NeedsMoreCubesError:
+        pass  # Leaving the handler frees the first attempt's memory.
+    return _Attempt(code, launch, plan, meter).run(fills_the_chip=True)
 
 
-def _with_ops(finding: Finding) -> Finding:
-    accesses = (replace(access, cuda_line=None, op=op_at(access.cuda_line)) for access in finding.accesses)
-    return replace(finding, accesses=tuple(accesses))
+class _Attempt:
+    def __init__(self, code: Code, launch: PackedLaunch, plan: Plan, meter: Meter) -> None:
+        manifest = code.layout.manifest
+        order = Order(math.prod(launch.cube_count), resident_cubes(code.layout), plan.seed, plan.sample)
+        self.code = code
+        self.launch = launch
+        self.plan = plan
+        self.meter = meter
+        self.grid = Grid(launch.cube_count, manifest.cube_dim, manifest.cluster_dim, order)
+        self.stdout = Stdout(meter.budget.stdout_bytes)
+        self.counters = Counters(meter) if plan.counters else None
+        self.threads: Threads | None = None
 
+    @property
+    def cubes_finished(self) -> int:
+        return self.threads.cubes_finished if self.threads else 0
 
-def run_batches(shared: Run, launch: PackedLaunch) -> None:
-    """Leaves the buffers and their shadow, and nothing else, on the meter."""
-    program, layout = shared.program, shared.program.layout
-    grid = Grid(launch.cube_count, layout.manifest.cube_dim, layout.manifest.cluster_dim)
-    if grid.cubes * grid.units > THREAD_MASK:
-        raise InconclusiveError(f"The simulator runs at most {THREAD_MASK:,} units. Launch fewer cubes.")
-    cube_bytes = grid.units * (program.register_bytes + layout.local_bytes)
-    cube_bytes += layout.shared_bytes * _SHADOW_BYTES_PER_SHARED_BYTE + 1
-    at_once = max(1, min(BATCH_THREADS // grid.units, shared.meter.budget.memory_bytes // 4 // cube_bytes))
-    for first in range(0, grid.cubes, at_once):
-        batch = CubeBatch(shared, Threads(grid, first, min(at_once, grid.cubes - first)))
-        Scheduler(batch, program.blocks).run()
-        batch.finish()
+    def run(self, fills_the_chip: bool) -> Outcome:
+        plan = self.plan
+        self.meter.start_again()
+        try:
+            regions = grid_regions(self.code.layout, self.launch, self.meter)
+            buffers = [regions[FIRST_BUFFER + binding] for binding in range(len(self.launch.buffers))]
+            unwritten = {buffers[binding]: ranges for binding, ranges in plan.unwritten.items() if ranges}
+            wanted = Wanted(wording_for(plan.form), plan.validate, plan.schedules != 1, unwritten)
+            checks = Checks(self.code, wanted, self.meter)
+        except InconclusiveError as error:
+            given = self.launch.buffers
+            return Outcome(RunResult("inconclusive", given, CHECKS, reason=error.reason(0, self.grid.cubes)))
+        code = self.counters.instrument(checks.code) if self.counters else checks.code
+        events = Events(checks.observers + (self.counters.observers if self.counters else []))
+        assembled = assemble(code)
+        shared = Run(
+            layout=code.layout,
+            registers=code.registers,
+            register_bytes=assembled.register_bytes,
+            regions=regions,
+            tensor_maps=self.launch.tensor_maps,
+            events=events,
+            meter=self.meter,
+            stdout=self.stdout,
+            has_exact_sums=plan.has_exact_sums,
+        )
+        status, reason = self._to_its_end(partial(self._run_batches, shared, assembled.blocks, fills_the_chip), checks)
+        report = checks.report
+        result = RunResult(
+            status=status,
+            buffers=() if plan.sample else tuple(each.part_of(each.storage.data).tobytes() for each in buffers),
+            checks=CHECKS,
+            findings=report.findings.all,
+            warnings=report.warnings.all,
+            stdout=self.stdout.text.decode(errors="replace"),
+            truncated=report.findings.truncated or report.warnings.truncated or self.stdout.truncated,
+            reason=reason,
+            unwritten=() if plan.sample else tuple(map(checks.marks.unwritten_in, buffers)),
+            counters=self._profile() if status == "ok" else None,
+        )
+        atomics = checks.atomic_order
+        return Outcome(result, atomics.suspect, atomics.has_updated) if atomics else Outcome(result)
+
+    def _to_its_end(self, run_batches: Callable[[], None], checks: Checks) -> tuple[Status, str | None]:
+        if on_progress := self.plan.on_progress:
+            self.meter.on_beat = lambda: on_progress(self.cubes_finished, self.grid.cubes)
+        try:
+            with np.errstate(all="ignore"):
+                run_batches()
+        except FaultError as fault:
+            for finding in fault.findings:
+                checks.report.findings.add(finding, stops_run=True)
+            return "fault", None
+        except InconclusiveError as error:
+            return "inconclusive", error.reason(self.cubes_finished, self.grid.cubes)
+        finally:
+            self.meter.on_beat = None
+        return "ok", None
+
+    def _run_batches(self, shared: Run, blocks: list[Block], fills_the_chip: bool) -> None:
+        grid = self.grid
+        if grid.cubes * grid.units > THREAD_MASK:
+            raise InconclusiveError(f"The simulator runs at most {THREAD_MASK:,} units", "Launch fewer cubes.")
+        at_once = grid.order.resident if fills_the_chip else self._cubes_in_a_batch(shared)
+        for first in range(0, grid.cubes, at_once):
+            self.threads = Threads(grid, first, min(at_once, grid.cubes - first))
+            batch = CubeBatch(shared, self.threads)
+            could_run_more = not fills_the_chip and not self.threads.is_last_batch
+            Scheduler(batch, blocks, could_run_more).run()
+            batch.finish()
+
+    def _cubes_in_a_batch(self, shared: Run) -> int:
+        units = self.grid.units
+        layout = shared.layout
+        cube_bytes = units * (shared.register_bytes + layout.local_bytes)
+        cube_bytes += layout.shared_bytes * _SHADOW_BYTES_PER_SHARED_BYTE + 1
+        fitting = self.meter.budget.memory_bytes // 4 // cube_bytes
+        return max(1, min(BATCH_THREADS // units, fitting, self.grid.order.resident))
+
+    def _profile(self) -> Profile | None:
+        if not self.counters:
+            return None
+        line_ops = dict(enumerate(self.plan.line_ops, 1))
+        op_of = op_at if self.code.has_table else line_ops.get
+        cubes = math.prod(self.launch.cube_count)
+        return self.counters.profile(self.code.layout.manifest.target, op_of, self.grid.cubes, cubes)

@@ -50,9 +50,9 @@ def _side(case: Case, backend: Backend, checks_the_count: bool = False) -> Side:
     if case.launch:
         packed = pack(build.manifest, TypeAdapter(Launch).validate_python(case.launch))
         result = simulator.simulate(
-            code.ptx, build.manifest, packed, simulator.Budget(counts_instructions=True), code.table
+            code.ptx, build.manifest, packed, table=code.table, plan=simulator.Plan(counters=True)
         )
-        executed = result.instructions if result.status == "ok" else 0
+        executed = result.counters.totals["instructions"] if result.counters else 0
     return Side(accesses, executed)
 
 

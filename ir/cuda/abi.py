@@ -39,6 +39,10 @@ def shared_symbol(declaration: int) -> str:
     return f"ck_shared_{declaration}"
 
 
+def local_symbol(declaration: int) -> str:
+    return f"ck_local_{declaration}"
+
+
 def _padded(offset: int) -> int:
     return -(-offset // _SECTION_BYTES) * _SECTION_BYTES
 

@@ -5,20 +5,22 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from ir.builder import Fill
-from ir.core import Attributes, Const, Kernel, Op, Value
+from ir.core import Attributes, Const, Kernel, Op, Value, constant
 from ir.declare import OpDef
 from ir.dialects import atomic, cmp, general, launch, math, memory, plane, text
 from ir.dialects.classes import is_data
 from ir.options import Options
+from ir.passes import markers
 from ir.passes.places import PromotedPointer, zero
 from ir.passes.promote import Promoter
 from ir.passes.rewriter import Expansion, Operands
-from ir.types import U64, Array, Pointer, Type, members_of, unsigned
+from ir.types import I64, U64, Array, Pointer, Type, members_of, unsigned
 
 _MOST_CHECKS = 4
 _UNCHECKED: Attributes = {"checked": False}
 _DERIVING = (memory.INDEX, general.REINTERPRET_CAST)
 _GUARDED = frozenset({memory.LOAD, memory.STORE, *atomic.ACCESSES})
+_ACTIONS = {memory.LOAD: "read", memory.STORE: "write"}
 _SHORT_FOR_GUARDED = frozenset({general.COPY, plane.UNIFORM_LOAD, plane.ATOMIC_UNIFORM_LOAD})
 """Their expansions are guarded, and they are not."""
 
@@ -28,6 +30,8 @@ class _Check:
     holds: Value
     message: str
     shown: Sequence[Value] = ()
+    """The index and the length, where they are known."""
+    array: str = ""
 
 
 class _Checked(Value):
@@ -129,7 +133,7 @@ class Guard(Promoter):
         word = unsigned(max(index.scalar.bits, length.scalar.bits))
         holds = self(cmp.U_LESS_THAN, self.cast(index, word), self.cast(length, word))
         printable = (name or "").replace("%", "%%").replace("\0", "")
-        return _Check(holds, f"at index %d of {printable}, which has %d items", (index, length))
+        return _Check(holds, f"at index %d of {printable}, which has %d items", (index, length), name or "")
 
     def _buffer_length(self, number: int, item_bytes: int) -> Value:
         """In items of the size that the buffer is seen as."""
@@ -153,6 +157,9 @@ class Guard(Promoter):
             if self.kernel.mode == "validate":
                 message = f"{definition.name} out of range {check.message}\n"
                 self.do(text.PRINTF, *check.shown, format_string=message)
+            if self.options.marks_guards:
+                bounds = [self.cast(value, I64) for value in check.shown] or [constant(I64, 0)] * 2
+                self.do(markers.CAUGHT, *bounds, name=check.array, action=_ACTIONS.get(definition, "atomic"))
             return [zero(self, ty) for ty in types]
 
         return self.if_(check.holds, lambda: self._guarded(definition, operands, attrs, checks[1:]), skipped, types)

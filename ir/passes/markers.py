@@ -1,7 +1,8 @@
-"""What is left of a fault in a local array once its items are values. It costs nothing, and a checker can find it."""
+"""What is left of a fault that the passes hide. It costs nothing, and a checker can find it."""
 
 from ir.declare import PURE, Attribute, Effects, Given, OpDef, Operand
-from ir.dialects.classes import INTEGER
+from ir.dialects.classes import INTEGER, exactly
+from ir.types import I64
 
 _ARRAY = Attribute("array", "count", "The number of the op that declares it.")
 
@@ -18,4 +19,21 @@ OVERRUN = OpDef(
     Effects(observable=True),
     (Operand("index", INTEGER),),
     (_ARRAY, Attribute("items", "count"), Attribute("action", "choice", choices=("read", "write"))),
+)
+DECLARED = OpDef(
+    "marker.declared",
+    "Stands where a local array with no initialiser starts anew in memory.",
+    Effects(observable=True),
+    (Operand("address", INTEGER),),
+    (_ARRAY,),
+)
+CAUGHT = OpDef(
+    "marker.caught",
+    "Stands where a checked index drops an access.",
+    Effects(observable=True),
+    (Operand("index", exactly(I64)), Operand("length", exactly(I64))),
+    (
+        Attribute("name", "text", "Of the array. Where that is not known, it is empty and the operands mean nothing."),
+        Attribute("action", "choice", choices=("read", "write", "atomic")),
+    ),
 )

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from app import simulator
-from app.simulator.checks.shadow import Shadow
+from app.simulator.checks.cells import CellTable
 from app.simulator.machine.budget import InconclusiveError, Meter
+from app.simulator.machine.regions import Storage
 from app.simulator.runner import BATCH_THREADS
 from ir.diagnostics import KernelError
 from tests.runtime.harness import build, ints, run_cuda
@@ -170,7 +171,7 @@ def test_a_run_frees_its_shadows_with_no_help_from_the_collector():
     gc.disable()
     try:
         assert run_cuda("s[u] = x[i]; __syncthreads(); x[i] = s[u ^ 1];", 1024, 20, {"s": 1024}, x=ints(20480)).clean
-        assert not [each for each in gc.get_objects() if type(each) is Shadow]
+        assert not [each for each in gc.get_objects() if type(each) in (CellTable, Storage)]
     finally:
         gc.enable()
 

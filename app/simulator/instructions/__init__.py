@@ -1,6 +1,7 @@
 """Every instruction that the simulator knows, a family to a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from types import MappingProxyType
 
 from app.simulator.instructions import (
@@ -12,6 +13,7 @@ from app.simulator.instructions import (
     convert,
     floating,
     integer,
+    markers,
     matrix,
     mbarrier,
     moves,
@@ -23,15 +25,36 @@ from app.simulator.numerics.reals import REALS
 from app.simulator.ptx.syntax import UnsupportedError
 from ir.diagnostics import quote
 
-_FAMILIES = (async_copies, atomics, bits, calls, compare, convert, integer, matrix, mbarrier, moves, sync, warp)
-_DECODERS: MappingProxyType[str, Callable[[Decoder], Decoded]] = MappingProxyType(
-    {opcode: decoder for family in _FAMILIES for opcode, decoder in family.DECODERS.items()}
+Decode = Callable[[Decoder], Decoded]
+
+
+def _by_type(opcode: str, ins: Decoder) -> Decoded:
+    is_float = bool(ins.modifiers) and ins.modifiers[-1] in REALS
+    return (floating.DECODERS if is_float else integer.DECODERS)[opcode](ins)
+
+
+_DECODERS: Mapping[str, Decode] = MappingProxyType(
+    {
+        **async_copies.DECODERS,
+        **atomics.DECODERS,
+        **bits.DECODERS,
+        **calls.DECODERS,
+        **compare.DECODERS,
+        **convert.DECODERS,
+        **floating.DECODERS,
+        **integer.DECODERS,
+        **markers.DECODERS,
+        **matrix.DECODERS,
+        **mbarrier.DECODERS,
+        **moves.DECODERS,
+        **sync.DECODERS,
+        **warp.DECODERS,
+        **{opcode: partial(_by_type, opcode) for opcode in floating.DECODERS.keys() & integer.DECODERS.keys()},
+    }
 )
 
 
 def decode(ins: Decoder) -> Decoded:
-    if ins.opcode in floating.DECODERS and ins.modifiers and ins.modifiers[-1] in REALS:
-        return floating.DECODERS[ins.opcode](ins)
     if ins.opcode not in _DECODERS:
         raise UnsupportedError(f"the instruction {quote(ins.opcode)}")
     return _DECODERS[ins.opcode](ins)

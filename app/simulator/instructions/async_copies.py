@@ -5,14 +5,14 @@ from types import MappingProxyType
 import numpy as np
 
 from app.runtime.results import Finding
-from app.simulator.checks.findings import FaultError, who
-from app.simulator.checks.shadow import Use
 from app.simulator.instructions.bulk_copies import bulk_copy
-from app.simulator.instructions.decoding import Decoded, Decoder, Step
+from app.simulator.instructions.decoding import Decoded, Decoder
 from app.simulator.instructions.mbarrier import finder
-from app.simulator.machine.memory import Request
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import spread
+from app.simulator.machine.blocks import Step
+from app.simulator.machine.faults import FaultError, who
+from app.simulator.machine.group import Group
+from app.simulator.machine.regions import Request, Use
+from app.simulator.numerics.arrays import spread
 from app.simulator.ptx.syntax import UnsupportedError
 
 
@@ -37,7 +37,7 @@ def _group_op(ins: Decoder, form: str, is_bulk: bool) -> Step:
             queues.commit(group.lanes)
         if form != "commit_group":
             parts = queues.pending(group.lanes, keep)
-            copies.complete([part for part in parts if part[0].use is Use.PENDING_READ or not only_reads])
+            copies.complete([part for part in parts if part[0].touch.request.use is Use.PENDING_READ or not only_reads])
 
     return step
 
@@ -54,8 +54,9 @@ def _plain_copy(ins: Decoder) -> Step:
     limit = rest[0] if len(rest) > hints else length
     ignores_source = ins.register_bytes(limit) == 1
     read_limit = ins.source(limit, "pred" if ignores_source else "u32")
-    reading, writing = Request("global", size, line, Use.PENDING_READ), Request("shared", size, line, Use.PENDING_WRITE)
-    ins.is_visible = True
+    reading = Request("global", size, line, Use.PENDING_READ, "cp.async")
+    writing = Request("shared", size, line, Use.PENDING_WRITE, "cp.async")
+    ins.traits.is_visible = True
 
     def step(group: Group) -> None:
         batch, lanes, copies = group.batch, group.lanes, group.batch.copies
@@ -66,14 +67,20 @@ def _plain_copy(ins: Decoder) -> Step:
             message = f"The copy of {size} bytes by {who(access)} has a source size of {taken.max()}. Clamp it."
             raise FaultError(Finding("out-of-bounds", message, (access,)))
         rows, whole = np.zeros((len(lanes), size), np.uint8), taken == size
-        rows[whole], transfers = copies.read(reading, sources[whole], lanes[whole], is_bulk=False)
+        rows[whole], transfers = copies.read(reading, sources[whole], lanes[whole])
         if not whole.all():
             cut, byte = np.nonzero(~whole[:, None] & (np.arange(size) < taken[:, None]))
             batch.memory.require_aligned(reading, sources[cut], lanes[cut], size, "the source of this copy")
-            values, more = copies.read(reading._replace(size=1), sources[cut] + byte, lanes[cut], is_bulk=False)
+            values, more = copies.read(reading._replace(size=1), sources[cut] + byte, lanes[cut])
             rows[cut, byte] = values[:, 0]
             transfers += more
-        copies.plain.add(transfers + copies.write(writing, to(group), lanes, rows, is_bulk=False))
+        destinations = spread(to(group), len(lanes))
+        copies.plain.add(transfers + copies.write(writing, destinations, lanes, rows))
+        if copies.routes_are_wanted:
+            step_bytes = size if whole.all() else 1
+            at, piece = np.nonzero(np.arange(0, size, step_bytes) < taken[:, None])
+            ends = reading._replace(size=step_bytes), writing._replace(size=step_bytes)
+            copies.announce_route(ends[0], sources[at] + piece, ends[1], destinations[at] + piece, lanes[at])
 
     return step
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.simulator.checks.shadow import Touch, Use
-from app.simulator.instructions.decoding import DTYPES, Decoder, Step, stack, unstack
-from app.simulator.instructions.moves import SCOPES, take_element
-from app.simulator.machine.memory import Request
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array, spread
-from app.simulator.numerics.reals import REALS, Real, extremum
+from app.simulator.instructions.decoding import DTYPES, Decoder, stack, unstack
+from app.simulator.instructions.moves import take_element
+from app.simulator.machine.blocks import Step
+from app.simulator.machine.group import Group
+from app.simulator.machine.regions import Request, Touch, Use
+from app.simulator.numerics.arrays import Array, spread
+from app.simulator.numerics.reals import REALS, Real, extremum, with_one_nan
 
 _TYPES = ("b16", "b32", "b64", "u32", "u64", "s32", "s64", "f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
 _LONG_QUEUE = 32
@@ -77,6 +77,15 @@ def _flushing_add() -> _Operation:
     return _Operation(lambda old, operand: flush(flush(old) + flush(operand)), scan)
 
 
+def _with_one_nan(operation: _Operation) -> _Operation:
+    def scan(old: Array, queue: Array) -> Array | None:
+        assert operation.scan
+        states = operation.scan(old, queue)
+        return None if states is None else np.vstack([old, with_one_nan(states[1:])])
+
+    return _Operation(lambda old, operand: with_one_nan(operation.update(old, operand)), scan)
+
+
 def _apply(operation: _Operation, touch: Touch, operands: list[Array], group: Group) -> tuple[Array, bool]:
     """Gives what each lane saw, and whether memory changed."""
     memory = touch.view(operands[0].dtype)
@@ -101,7 +110,7 @@ def _apply(operation: _Operation, touch: Touch, operands: list[Array], group: Gr
 
 def _atomic(ins: Decoder) -> Step:
     order = ins.option("relaxed", "acquire", "release", "acq_rel") or "relaxed"
-    ins.option(*SCOPES)
+    has_cube_scope = ins.has_cube_scope()
     type_name, count, size = take_element(ins, *_TYPES)
     if not (real := REALS.get(type_name)):
         name = ins.choice(*_INTEGER_OPERATIONS)
@@ -111,36 +120,39 @@ def _atomic(ins: Decoder) -> Step:
         name = ins.choice("add", "min", "max")
         operation = _half_operation(name, real)
     else:
-        name, operation = ins.choice("add"), _accumulating(np.add)
-    in_global = _flushing_add() if type_name == "f32" else operation
-    ins.polls, ins.is_visible = ins.opcode == "atom", True
-    operands = ins.expect(2 + ins.polls + (name == "cas") + ins.cache_hints())[ins.polls :]
+        name = ins.choice("add")
+        operation = _accumulating(np.add)
+    in_global = operation
+    if type_name == "f32":
+        in_global = _with_one_nan(_flushing_add())
+        operation = _with_one_nan(operation)
+    has_result = ins.opcode == "atom"
+    operands = ins.expect(2 + has_result + (name == "cas") + ins.cache_hints())[has_result:]
     space, address = ins.address(operands[0], ins.space())
     readers = [ins.sources(operand, type_name, count) for operand in operands[1 : 3 if name == "cas" else 2]]
-    writers = ins.targets(ins.operands[0], type_name, count) if ins.polls else None
-    request = Request(space, size, ins.line, Use.ATOMIC_WRITE)
+    writers = ins.targets(ins.operands[0], type_name, count) if has_result else None
+    request = Request(space, size, ins.line, Use.ATOMIC_WRITE, has_cube_scope=has_cube_scope)
+    ins.note_access(request, operands[0], address)
+    ins.traits.polls = has_result
+    ins.traits.is_visible = True
 
     def step(group: Group) -> None:
-        batch, lanes = group.batch, group.lanes
+        batch = group.batch
+        lanes = group.lanes
         if order in ("release", "acq_rel"):
-            batch.clocks.fence(lanes, acquires=False)
+            batch.events.fenced(lanes, has_cube_scope, True, False)
         values = [spread(stack(reader, group), len(lanes)) for reader in readers]
         seen = np.empty((len(lanes), count), DTYPES[type_name])
         for positions, touch in batch.memory.resolve(request, address(group), lanes):
             at = slice(None) if positions is None else positions
-            if name == "exch":
-                batch.checker.exchange(touch)
-            else:
-                batch.checker.read(touch, Use.ATOMIC_WRITE)
-            chosen = in_global if touch.region.owner == "grid" else operation
+            batch.events.updating(touch, name)
+            chosen = in_global if touch.region.storage.owner == "grid" else operation
             seen[at], changed = _apply(chosen, touch, [rows[at] for rows in values], group)
             batch.memory.changes += changed
-        batch.clocks.note_atomic_write(lanes)
         if writers:
             unstack(writers, group, seen)
-            batch.clocks.note_atomic_read(lanes)
         if order in ("acquire", "acq_rel"):
-            batch.clocks.fence(lanes, releases=False)
+            batch.events.fenced(lanes, has_cube_scope, False, True)
 
     return step
 

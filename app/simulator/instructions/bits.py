@@ -4,8 +4,9 @@ from types import MappingProxyType
 
 import numpy as np
 
-from app.simulator.instructions.decoding import BITS, DTYPES, INTEGERS, Decoder, Step
-from app.simulator.machine.threads import Array
+from app.simulator.instructions.decoding import BITS, DTYPES, INTEGERS, Decoder
+from app.simulator.machine.blocks import Step
+from app.simulator.numerics.arrays import Array
 
 _LOGIC = MappingProxyType({"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor})
 _WORDS = ("u32", "s32", "u64", "s64")
@@ -102,9 +103,14 @@ def _keep_low(values: Array, length: Array) -> Array:
     return values << spare >> spare
 
 
+def _field_bound(operand: Array, values: Array) -> Array:
+    """A position or a length. The 64-bit forms use all its bits, though the ISA says eight."""
+    return operand if values.itemsize == 8 else operand & 0xFF
+
+
 def _extract(ins: Decoder) -> Step:
     def extract(a: Array, start: Array, length: Array) -> Array:
-        return _keep_low(a >> (start & 0xFF).astype(a.dtype), length & 0xFF)
+        return _keep_low(a >> _field_bound(start, a).astype(a.dtype), _field_bound(length, a))
 
     type_name = ins.choice(*_WORDS)
     return ins.compute(extract, type_name, type_name, "u32", "u32")
@@ -112,8 +118,8 @@ def _extract(ins: Decoder) -> Step:
 
 def _insert(ins: Decoder) -> Step:
     def insert(field: Array, into: Array, start: Array, length: Array) -> Array:
-        start = (start & 0xFF).astype(into.dtype)
-        mask = _low_bits(length & 0xFF, into.dtype) << start
+        start = _field_bound(start, into).astype(into.dtype)
+        mask = _low_bits(_field_bound(length, into), into.dtype) << start
         return into & ~mask | field << start & mask
 
     return ins.compute(insert, *[ins.choice("b32", "b64")] * 3, "u32", "u32")

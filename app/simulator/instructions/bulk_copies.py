@@ -7,16 +7,16 @@ import numpy as np
 
 from app.runtime.results import Finding, FindingKind
 from app.runtime.tensor_maps import TensorMapLayout
-from app.simulator.checks.findings import FaultError, who
-from app.simulator.checks.shadow import Use
-from app.simulator.instructions.decoding import Decoded, Decoder, Reader
+from app.simulator.instructions.decoding import Decoded, Decoder
 from app.simulator.instructions.mbarrier import finder
 from app.simulator.machine import tma
-from app.simulator.machine.copies import Transfer, whole
+from app.simulator.machine.blocks import Reader
+from app.simulator.machine.copies import whole
+from app.simulator.machine.faults import FaultError, who
+from app.simulator.machine.group import Group
 from app.simulator.machine.layout import FIRST_BUFFER
-from app.simulator.machine.memory import Request
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array
+from app.simulator.machine.regions import Engine, Request, Transfer, Use
+from app.simulator.numerics.arrays import Array
 from app.simulator.ptx.syntax import AddressOperand, Operand, UnsupportedError
 
 _CHUNK = 16
@@ -32,6 +32,7 @@ class _Issuer:
     group: Group
     position: int
     line: int
+    engine: Engine
 
     def operand(self, read: Reader) -> int:
         values = read(self.group)
@@ -41,12 +42,20 @@ class _Issuer:
         return np.full(count, self.group.lanes[self.position])
 
     def read(self, space: str, addresses: Array, size: int) -> tuple[Array, list[Transfer]]:
-        request = Request(space, size, self.line, Use.PENDING_READ)
-        return self.group.batch.copies.read(request, addresses, self.lanes(len(addresses)), is_bulk=True)
+        request = Request(space, size, self.line, Use.PENDING_READ, self.engine)
+        return self.group.batch.copies.read(request, addresses, self.lanes(len(addresses)))
 
     def write(self, space: str, addresses: Array, rows: Array) -> list[Transfer]:
-        request = Request(space, rows.shape[1], self.line, Use.PENDING_WRITE)
-        return self.group.batch.copies.write(request, addresses, self.lanes(len(addresses)), rows, is_bulk=True)
+        request = Request(space, rows.shape[1], self.line, Use.PENDING_WRITE, self.engine)
+        return self.group.batch.copies.write(request, addresses, self.lanes(len(addresses)), rows)
+
+    def announce_route(self, source: tuple[str, Array], destination: tuple[str, Array], size: int) -> None:
+        """Each end is a state space and addresses in it."""
+        copies = self.group.batch.copies
+        if copies.routes_are_wanted:
+            reading = Request(source[0], size, self.line, Use.PENDING_READ, self.engine)
+            writing = Request(destination[0], size, self.line, Use.PENDING_WRITE, self.engine)
+            copies.announce_route(reading, source[1], writing, destination[1], self.lanes(len(source[1])))
 
     def fault(self, kind: FindingKind, problem: str, array: str | None = None) -> FaultError:
         access = self.group.batch.threads.access("copy", self.group.lanes[self.position], self.line)
@@ -76,17 +85,20 @@ def bulk_copy(ins: Decoder) -> Decoded:
         issue = _tensor_copy(ins, tensor, shared, rank, operands[3] if is_im2col else None, is_load)
     else:
         issue = _linear_copy(ins, spaces)
-    find = finder(ins, operands[2 if rank else 3], "shared", "copy") if is_load else None
-    ins.is_visible, line = True, ins.line
+    engine: Engine = "tma" if rank else "bulk"
+    find = finder(ins, operands[2 if rank else 3], "shared", "copy", engine) if is_load else None
+    line = ins.line
+    ins.traits.is_visible = True
+    ins.traits.uses_async_proxy = True
 
     def step(group: Group) -> None:
         batch = group.batch
-        for barrier, positions, _ in find(group) if find else [(None, np.arange(len(group.lanes)), None)]:
+        for barrier, positions, touch in find(group) if find else [(None, np.arange(len(group.lanes)), None)]:
             for position in positions.tolist():
-                size, transfers = issue(_Issuer(group, position, line))
+                size, transfers = issue(_Issuer(group, position, line, engine))
                 batch.meter.count(32)
-                if barrier:
-                    batch.mbarriers.track_bulk(barrier, size, whole(transfers))
+                if barrier and touch:
+                    batch.mbarriers.track_bulk(barrier, touch, size, whole(transfers))
                 else:
                     batch.copies.bulk.add(transfers)
 
@@ -101,8 +113,12 @@ def _linear_copy(ins: Decoder, spaces: tuple[str, str]) -> Issue:
         if (size := issuer.operand(length)) % _CHUNK:
             raise issuer.fault("misaligned", f"moves {size} bytes. Its size must be a multiple of {_CHUNK}.")
         chunks = np.arange(0, min(size, _MAX_BYTES), _CHUNK)
-        rows, transfers = issuer.read(spaces[1], issuer.operand(origin) + chunks, _CHUNK)
-        return size, transfers + issuer.write(spaces[0], issuer.operand(to) + chunks, rows)
+        source = spaces[1], issuer.operand(origin) + chunks
+        destination = spaces[0], issuer.operand(to) + chunks
+        rows, transfers = issuer.read(*source, _CHUNK)
+        transfers += issuer.write(*destination, rows)
+        issuer.announce_route(source, destination, _CHUNK)
+        return size, transfers
 
     return issue
 
@@ -133,22 +149,27 @@ def _tensor_copy(
             places, inside = tma.im2col_elements(layout, start, [issuer.operand(read) for read in offsets])
         size, addresses = len(places) * element, region.address + places[inside]
         chunks = tma.shared_chunks(layout, base, size)
+        in_box = (chunks[:, None] + np.arange(0, _CHUNK, element)).ravel()[inside]
         if not is_load:
             rows, transfers = issuer.read("shared", chunks, _CHUNK)
-            return size, transfers + issuer.write("global", addresses, rows.reshape(-1, element)[inside])
+            transfers += issuer.write("global", addresses, rows.reshape(-1, element)[inside])
+            issuer.announce_route(("shared", in_box), ("global", addresses), element)
+            return size, transfers
         fill = tma.OOB_NAN if layout.oob_fill == "nan" else bytes(2)
         box = np.frombuffer(bytearray(fill * (size // 2)), np.uint8).reshape(-1, element)
         box[inside], transfers = issuer.read("global", addresses, element)
-        return size, transfers + issuer.write("shared", chunks, box.reshape(-1, _CHUNK))
+        transfers += issuer.write("shared", chunks, box.reshape(-1, _CHUNK))
+        issuer.announce_route(("global", addresses), ("shared", in_box), element)
+        return size, transfers
 
     return issue
 
 
 def _tensor_map(issuer: _Issuer, space: str, address: int) -> tuple[int, TensorMapLayout]:
     batch = issuer.group.batch
-    touch = batch.memory.resolve(Request(space, 8, issuer.line, Use.READ), np.array([address]), issuer.lanes(1))[0][1]
+    touch = batch.memory.resolve_one(Request(space, 8, issuer.line, Use.READ), address, issuer.lanes(1)[0])
     binding = tma.binding_described(int(touch.view(np.dtype(np.uint64))[touch.slots[0], 0]))
-    if binding is None or binding not in batch.run.tensor_maps or touch.region.owner != "grid":
+    if binding is None or binding not in batch.run.tensor_maps or touch.region.storage.owner != "grid":
         raise issuer.fault("trap", "does not name a tensor map among the kernel's parameters.")
     return binding, batch.run.tensor_maps[binding]
 

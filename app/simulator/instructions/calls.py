@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from app.runtime.results import Finding
-from app.simulator.checks.findings import FaultError, who
-from app.simulator.checks.shadow import Use
-from app.simulator.instructions.decoding import INTEGERS, Decoder, Step
+from app.simulator.instructions.decoding import Decoder
+from app.simulator.machine.blocks import Step
+from app.simulator.machine.faults import FaultError, who
+from app.simulator.machine.group import Group
 from app.simulator.machine.layout import round_up
-from app.simulator.machine.memory import Request
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array, spread
-from app.simulator.ptx.notes import OVERRUN
+from app.simulator.machine.regions import Request, Use
+from app.simulator.numerics.arrays import Array
 from app.simulator.ptx.syntax import UnsupportedError
 from ir.diagnostics import quote
 
@@ -35,11 +34,11 @@ class _Caller:
     def value(self, address: int, dtype: str, space: str = "generic") -> Any:
         request = Request(space, np.dtype(dtype).itemsize, self.line, Use.READ)
         pieces = self.memory.resolve(request, np.array([address]), self.lanes)
-        return self.memory.load(pieces, Use.READ, np.dtype(dtype)).item()
+        return self.memory.load(pieces, np.dtype(dtype)).item()
 
     def string(self, address: int) -> bytes:
-        touch = self.memory.resolve(Request("generic", 1, self.line, Use.READ), np.array([address]), self.lanes)[0][1]
-        rest: Array = touch.region.data[touch.slots[0] :][: touch.region.size]
+        touch = self.memory.resolve_one(Request("generic", 1, self.line, Use.READ), address, self.lanes[0])
+        rest: Array = touch.region.storage.data[touch.slots[0] :][: touch.region.size]
         return rest.tobytes().partition(b"\0")[0]
 
     def next_argument(self, dtype: str) -> Any:
@@ -82,14 +81,16 @@ def _call(ins: Decoder) -> Step:
     if name not in ("vprintf", "__assertfail") or not isinstance(arguments, list):
         raise UnsupportedError(f"a call of {quote(name)}")
     slots = [symbol[1] for argument in arguments if (symbol := ins.symbol(argument))]
-    ins.is_visible, line = True, ins.line
+    line = ins.line
+    ins.traits.is_visible = True
 
     def print_each(group: Group) -> None:
-        output = group.batch.run.output
+        stdout = group.batch.run.stdout
         for position in range(len(group.lanes)):
             group.batch.meter.count(8)
             caller = _Caller(group, position, line)
-            if not output.print(caller.format(*(caller.value(slot, "i8", "local") for slot in slots))):
+            stdout.print(caller.format(*(caller.value(slot, "i8", "local") for slot in slots)))
+            if stdout.truncated:
                 return
 
     def fail(group: Group) -> None:
@@ -114,24 +115,4 @@ def _stop(ins: Decoder) -> Step:
     return step
 
 
-def _overrun(ins: Decoder) -> Step:
-    overrun, line = ins.overrun, ins.line
-    if overrun is None:
-        raise UnsupportedError("this instruction")
-    read = ins.source(ins.expect(2)[1], ins.choice(*INTEGERS))
-
-    def step(group: Group) -> None:
-        indices = spread(read(group), len(group.lanes))
-        if len(outside := np.flatnonzero((indices < 0) | (indices >= overrun.items))):
-            access, index = (
-                group.batch.threads.access(overrun.action, group.lanes[outside[0]], line),
-                indices[outside[0]],
-            )
-            message = f"The {access.action} of `{overrun.array}`[{index}] by {who(access)} is out of bounds: "
-            message += f"it has {overrun.items} item{'s' * (overrun.items != 1)}. Guard the index."
-            raise FaultError(Finding("out-of-bounds", message, (access,), overrun.array, int(index), len(outside)))
-
-    return step
-
-
-DECODERS = MappingProxyType({"call": _call, OVERRUN: _overrun, "trap": _stop, "brkpt": _stop})
+DECODERS = MappingProxyType({"call": _call, "trap": _stop, "brkpt": _stop})

@@ -5,9 +5,10 @@ from types import MappingProxyType
 
 import numpy as np
 
-from app.simulator.instructions.decoding import BITS, DTYPES, INTEGERS, Decoder, Reader, Step
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array
+from app.simulator.instructions.decoding import BITS, DTYPES, INTEGERS, Decoder
+from app.simulator.machine.blocks import Reader, Step
+from app.simulator.machine.group import Group
+from app.simulator.numerics.arrays import Array
 from app.simulator.numerics.reals import REALS
 
 Test = Callable[[Array, Array], Array]

@@ -9,10 +9,11 @@ import numpy as np
 
 from app.runtime import floats
 from app.runtime.floats import FloatCoding, Rounding
-from app.simulator.instructions.decoding import DTYPES, INTEGERS, Decoder, Step
+from app.simulator.instructions.decoding import DTYPES, INTEGERS, Decoder
 from app.simulator.instructions.floating import take_rounding
-from app.simulator.machine.threads import Array
-from app.simulator.numerics.reals import REALS, Real, relu, saturate
+from app.simulator.machine.blocks import Step
+from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.reals import REALS, Real, relu, saturate, with_one_nan
 from app.simulator.numerics.rounding import sum_to_odd, two_sum
 from app.simulator.ptx.syntax import UnsupportedError
 
@@ -31,7 +32,7 @@ def _f32_to_bf16(a: Array) -> Array:
 
 _QUICK: MappingProxyType[tuple[str, ...], Convert] = MappingProxyType(
     {
-        ("f32", "f16"): lambda a: a.view(np.float16).astype(np.float32),
+        ("f32", "f16"): lambda a: with_one_nan(a.view(np.float16).astype(np.float32)),
         ("f32", "bf16"): lambda a: (a.astype(np.uint32) << 16).view(np.float32),
         ("rn", "f16", "f32"): REALS["f16"].pack,
         ("rn", "bf16", "f32"): _f32_to_bf16,
@@ -151,7 +152,8 @@ def _long_to_f64(a: Array, result: Real, rounding: Rounding) -> Array:
 
 def _to_float(ins: Decoder, result: Real, source: str) -> Convert:
     to_integral, rounding = ins.option(*_TO_INTEGRAL), take_rounding(ins)
-    flushes, saturates = ins.flag("ftz"), ins.flag("sat")
+    flushes = ins.flag("ftz") and result.scalar != "f16"  # To f16, the hardware does not flush the input.
+    saturates = ins.flag("sat")
 
     def convert(a: Array) -> Array:
         if source in ("u64", "s64"):

@@ -5,23 +5,25 @@ nobody thought of can never run as a similar one.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
+from app.simulator.instructions.decoded import LaneAccess, Traits
 from app.simulator.machine import special_registers
+from app.simulator.machine.blocks import Gate, Reader, Step
+from app.simulator.machine.group import Group
 from app.simulator.machine.layout import LOCAL, PARAMETERS, SHARED, VariableLayout, region_base
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array
+from app.simulator.machine.regions import Request
+from app.simulator.machine.registers import RegisterTypes
+from app.simulator.numerics.arrays import Array
 from app.simulator.ptx.linker import Frame
-from app.simulator.ptx.parser import integer_literal, type_bytes
+from app.simulator.ptx.literals import integer_literal, literal_bits, type_bytes
 from app.simulator.ptx.syntax import AddressOperand, Operand, Scope, Statement, UnsupportedError
+from ir.cuda.targets import TARGETS
 from ir.diagnostics import quote
 
-Step = Callable[[Group], None]
-Reader = Callable[[Group], Array]
 Writer = Callable[[Group, Array], None]
 
 SIGNED = ("s16", "s32", "s64")
@@ -62,18 +64,6 @@ CARRY = 0
 """The register that holds the carry flag."""
 
 
-@dataclass(frozen=True, slots=True)
-class Gate:
-    """A point that threads pass only when others have come."""
-
-    admits: Callable[[Group], Array | None]
-    """Which lanes may go on; None for all. It changes nothing, as those held back ask again."""
-    line: int
-    is_cube_barrier: bool = False
-    pairs_up: Reader | None = None
-    """The member mask of a warp barrier, which threads may meet at different instructions."""
-
-
 Decoded = Step | Sequence[Step | Gate]
 
 
@@ -81,8 +71,7 @@ class Registers:
     """Numbers the registers of one program."""
 
     def __init__(self) -> None:
-        self.dtypes: list[np.dtype] = [DTYPES["u32"]]
-        self.specials: dict[int, str] = {}
+        self.types = RegisterTypes([DTYPES["u32"]])
         self._numbers: dict[tuple[Scope | None, str], int] = {}
 
     def find(self, name: str, scope: Scope) -> int | None:
@@ -96,32 +85,13 @@ class Registers:
         if name not in special_registers.NAMES:
             return None
         number = self._number(None, name, DTYPES["u32"])
-        self.specials[number] = name
+        self.types.specials[number] = name
         return number
 
     def _number(self, owner: Scope | None, name: str, dtype: np.dtype) -> int:
-        number = self._numbers.setdefault((owner, name), len(self.dtypes))
-        if number == len(self.dtypes):
-            self.dtypes.append(dtype)
-        return number
-
-
-def literal_bits(text: str, type_name: str) -> int:
-    """The bits that a literal has as a value of this type."""
-    size, prefix = type_bytes(type_name), text[:2].lower()
-    value = 32 if text == "WARP_SZ" else integer_literal(text)
-    if value is not None and type_name not in ("f32", "f64"):
-        return int(value != 0) if type_name == "pred" else value % 256**size
-    try:
-        if prefix in ("0f", "0d"):
-            real = np.frombuffer(bytes.fromhex(text[2:]), ">f4" if prefix == "0f" else ">f8")
-            if real.itemsize == size:
-                return int.from_bytes(real.tobytes())
-        else:
-            real = np.array([float(text) if value is None else value])
-        return int.from_bytes(real.astype(f"<f{size}").tobytes(), "little")
-    except (ValueError, TypeError):
-        raise UnsupportedError(f"the operand {quote(text)}") from None
+        if (owner, name) not in self._numbers:
+            self._numbers[owner, name] = self.types.add(dtype)
+        return self._numbers[owner, name]
 
 
 class Decoder:
@@ -132,17 +102,17 @@ class Decoder:
         self.operands = statement.operands
         self.line = frame.call_line or statement.line
         self.element_sites = statement.element_sites
-        self.overrun = statement.overrun
-        self.reads: list[int] = []
-        self.writes: list[int] = []
-        self.polls = False
-        """It looks for something that another thread changes, so a loop around it must let the others run."""
-        self.is_visible = False
-        """It has an effect outside its own thread."""
+        self.note = statement.note
+        self.traits = Traits()
         self._scope = statement.scope
         self._frame = frame
         self._registers = registers
+        self._dtypes = registers.types.dtypes
         self._layout = layout
+
+    @property
+    def sm(self) -> int:
+        return TARGETS[self._layout.manifest.target].sm
 
     def option(self, *names: str) -> str | None:
         """Take the first modifier that is one of these."""
@@ -161,6 +131,11 @@ class Decoder:
 
     def space(self) -> str:
         return (self.option(*_SPACES) or "generic").partition("::")[0]
+
+    def has_cube_scope(self) -> bool:
+        """Take a scope. A cluster of several cubes counts as the whole grid."""
+        scope = self.option("cta", "cluster", "gpu", "gl", "sys")
+        return scope == "cta" or (scope == "cluster" and self._layout.manifest.cluster_dim == (1, 1, 1))
 
     def cache_hints(self) -> int:
         """Take the hints, which change no result. Gives the number of operands that they add."""
@@ -183,7 +158,7 @@ class Decoder:
 
     def register_bytes(self, operand: Operand) -> int | None:
         number = self.register(operand)
-        return None if number is None else self._registers.dtypes[number].itemsize
+        return None if number is None else self._dtypes[number].itemsize
 
     def symbol(self, name: str) -> tuple[str, int] | None:
         """The state space and address of a variable."""
@@ -201,8 +176,8 @@ class Decoder:
         if register is None:
             value = np.array([self._immediate(operand, type_name)], f"u{dtype.itemsize}").view(dtype)
             return lambda _: value
-        self.reads.append(register)
-        if (size := self._registers.dtypes[register].itemsize) != dtype.itemsize:
+        self.traits.reads.append(register)
+        if (size := self._dtypes[register].itemsize) != dtype.itemsize:
             wide, narrow = np.dtype(f"u{size}"), np.dtype(f"u{dtype.itemsize}")
             return lambda group: group[register].view(wide).astype(narrow).view(dtype)
         return lambda group: values if (values := group[register]).dtype is dtype else values.view(dtype)
@@ -222,8 +197,8 @@ class Decoder:
             return lambda group, values: None
         if (register := self.register(operand)) is None:
             raise UnsupportedError(f"the destination {quote(operand)}")
-        self.writes.append(register)
-        dtype, size = DTYPES[type_name], self._registers.dtypes[register].itemsize
+        self.traits.writes.append(register)
+        dtype, size = DTYPES[type_name], self._dtypes[register].itemsize
         if size == dtype.itemsize:
             return lambda group, values: group.__setitem__(register, values)
         kind = "i" if dtype.kind == "i" else "u"
@@ -249,12 +224,18 @@ class Decoder:
         if (size := self.register_bytes(operand.base)) is None:
             space, start = self.symbol(operand.base) or (space, self.constant(operand.base))
             fixed = np.array([(start + offset) % 2**64], np.uint64).view(np.int64)
+            self.traits.spaces.append(space)
             return space, lambda _: fixed
+        self.traits.spaces.append(space)
+        base = self.source(operand.base, "u32" if size == 4 else "s64")
+        self.traits.addresses.append(self.traits.reads[-1])
         if size == 4:
-            short = self.source(operand.base, "u32")
-            return space, lambda group: (short(group) + np.uint32(offset % 2**32)).astype(np.int64)
-        base = self.source(operand.base, "s64")
+            return space, lambda group: (base(group) + np.uint32(offset % 2**32)).astype(np.int64)
         return space, (lambda group: base(group) + offset) if offset else base
+
+    def note_access(self, request: Request, operand: Operand, address: Reader, tiles: int = 0) -> None:
+        assert isinstance(operand, AddressOperand)
+        self.traits.access = LaneAccess(request, address, self.register(operand.base), operand.offset, tiles)
 
     def compute(self, function: Callable[..., Any], result: str, *inputs: str) -> Step:
         """The step of an instruction whose first operand is a function of the others."""

@@ -8,10 +8,11 @@ from typing import cast
 import numpy as np
 
 from app.runtime.floats import Rounding
-from app.simulator.instructions.decoding import DTYPES, Decoder, Step
-from app.simulator.machine.threads import Array
+from app.simulator.instructions.decoding import DTYPES, Decoder
+from app.simulator.machine.blocks import Step
 from app.simulator.numerics import rounding as exact
-from app.simulator.numerics.reals import REALS, Real, extremum, relu, saturate
+from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.reals import REALS, Real, extremum, relu, saturate, with_one_nan
 
 Function = Callable[..., Array]
 _NATIVE = MappingProxyType({"add": np.add, "sub": np.subtract, "mul": np.multiply})
@@ -68,13 +69,21 @@ def _arithmetic(ins: Decoder) -> Step:
     elif rounding == "rn" and real.scalar == "f32":
         function = exact.fma_f32
     if rounding == "rn" and real.register == real.scalar and not ins.modifiers:
-        return ins.compute(function, *[real.register] * (1 + arity))
+        plain = function if real.scalar == "f64" else lambda *operands: with_one_nan(function(*operands))
+        return ins.compute(plain, *[real.register] * (1 + arity))
+    if (ins.opcode, real.scalar, rounding) == ("mul", "f32", "rn") and "ftz" in ins.modifiers:
+        function = _widened(lambda a, b: real.flush(a * b))  # This mode alone flushes before it rounds.
     return _lift(ins, real, function, arity, rounding)
 
 
 def _approximate_quotient(a: Array, b: Array) -> Array:
     """`div.approx` multiplies by a reciprocal, which is zero for a huge divisor."""
     return np.where(np.abs(b) > 2.0**126, a * np.copysign(0, b), a / b)
+
+
+def _flushed_reciprocal(values: Array) -> Array:
+    """It is flushed before it is rounded."""
+    return REALS["f32"].flush(1 / values)
 
 
 def _of_high_word(function: Function) -> Function:
@@ -94,6 +103,8 @@ def _divide_or_root(ins: Decoder) -> Step:
     if ins.opcode == "div":
         return _lift(ins, real, _widened(_approximate_quotient if precision == "approx" else divide), 2, rounding)
     function: Function = partial(divide, np.ones(1)) if ins.opcode == "rcp" else partial(exact.sqrt_f64, rounding=inner)
+    if (ins.opcode, real.scalar) == ("rcp", "f32") and "ftz" in ins.modifiers:
+        function = _flushed_reciprocal
     if precision and real.scalar == "f64":
         function = _of_high_word(function)
     return _lift(ins, real, _widened(function), 1, rounding)

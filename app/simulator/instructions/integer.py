@@ -1,13 +1,15 @@
 """Integer arithmetic."""
 
 from collections.abc import Callable
+from functools import partial
 from types import MappingProxyType
 
 import numpy as np
 
-from app.simulator.instructions.decoding import CARRY, DTYPES, INTEGERS, SIGNED, Decoder, Step
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array
+from app.simulator.instructions.decoding import CARRY, DTYPES, INTEGERS, SIGNED, Decoder
+from app.simulator.machine.blocks import Step
+from app.simulator.machine.group import Group
+from app.simulator.numerics.arrays import Array
 from app.simulator.ptx.syntax import UnsupportedError
 
 Binary = Callable[[Array, Array], Array]
@@ -30,36 +32,37 @@ def _elementwise(ins: Decoder, function: Binary, type_name: str) -> Step:
     return ins.compute(on_pairs, "b32", "b32", "b32")
 
 
-def _add_or_subtract(ins: Decoder) -> Step:
-    type_name, is_subtract = ins.choice(*INTEGERS, *_PAIRS), ins.opcode.startswith("sub")
+def _add_or_subtract(ins: Decoder, is_subtract: bool = False, takes_carry: bool = False) -> Step:
+    type_name = ins.choice(*INTEGERS, *_PAIRS)
     function = np.subtract if is_subtract else np.add
-    if ins.opcode.endswith("c") or "cc" in ins.modifiers:
-        return _with_carry(ins, type_name, is_subtract, None)
+    if takes_carry or "cc" in ins.modifiers:
+        return _with_carry(ins, type_name, is_subtract, takes_carry, None)
     if type_name == "s32" and ins.flag("sat"):
         return ins.compute(lambda a, b: _saturate_s32(function(a, b, dtype=np.int64)), "s32", "s32", "s32")
     return _elementwise(ins, function, type_name)
 
 
-def _with_carry(ins: Decoder, type_name: str, is_subtract: bool, product: Binary | None) -> Step:
-    """`add`, `sub` or `mad` with a carry in (`addc`), a carry out (`.cc`), or both."""
-    takes_carry, gives_carry = ins.opcode.endswith("c"), ins.flag("cc")
+def _with_carry(ins: Decoder, type_name: str, is_subtract: bool, takes_carry: bool, product: Binary | None) -> Step:
+    """`add`, `sub` or `mad` with a carry in (`addc`), a carry out (`.cc`), or both.
+
+    The hardware subtracts as `a + ~b + 1`, so after a subtraction the flag is set when there was no borrow.
+    """
+    gives_carry = ins.flag("cc")
     destination, *operands = ins.expect(4 if product else 3)
-    readers, write = [ins.source(operand, type_name) for operand in operands], ins.target(destination, type_name)
-    unsigned = DTYPES["u" + type_name[1:]]
-    ins.reads += [CARRY] * takes_carry
-    ins.writes += [CARRY] * gives_carry
+    readers = [ins.source(operand, type_name) for operand in operands]
+    write = ins.target(destination, type_name)
+    unsigned = np.dtype(f"u{DTYPES[type_name].itemsize}")
+    ins.traits.reads += [CARRY] * takes_carry
+    ins.traits.writes += [CARRY] * gives_carry
 
     def step(group: Group) -> None:
         *factors, last = (read(group) for read in readers)
-        a, b = (product(*factors) if product else factors[0]).view(unsigned), last.view(unsigned)
-        carry = group[CARRY].astype(unsigned) if takes_carry else np.zeros(1, unsigned)
-        if is_subtract:
-            result, overflows = a - b - carry, (a < b) | (a - b < carry)
-        else:
-            result, overflows = a + b + carry, (a + b < a) | (a + b + carry < carry)
-        write(group, result)
+        a = (product(*factors) if product else factors[0]).view(unsigned)
+        b = ~last.view(unsigned) if is_subtract else last.view(unsigned)
+        carry = group[CARRY].astype(unsigned) if takes_carry else np.array([is_subtract], unsigned)
+        write(group, a + b + carry)
         if gives_carry:
-            group[CARRY] = overflows.astype(np.uint32)
+            group[CARRY] = ((a + b < a) | (a + b + carry < carry)).astype(np.uint32)
 
     return step
 
@@ -72,14 +75,14 @@ def _high_64(a: Array, b: Array) -> Array:
     return (high - y * (a < 0) - x * (b < 0)).view(a.dtype)
 
 
-def _product(ins: Decoder, type_name: str) -> tuple[Binary, str]:
+def _product(ins: Decoder, type_name: str, of_24_bits: bool) -> tuple[Binary, str]:
     """The part of the product that the modifier asks for, and its type."""
     part, bits = ins.choice("lo", "hi", "wide"), int(type_name[1:])
     wide_name = f"{type_name[0]}{2 * bits}"
-    if ins.opcode.endswith("24") and bits == 32 and part != "wide":
+    if of_24_bits and bits == 32 and part != "wide":
         shift = 16 if part == "hi" else 0
         return lambda a, b: (np.multiply(a << 8 >> 8, b << 8 >> 8, dtype=np.int64) >> shift).astype(a.dtype), type_name
-    if ins.opcode.endswith("24") or (part == "wide" and bits == 64):
+    if of_24_bits or (part == "wide" and bits == 64):
         raise UnsupportedError("this form")
     if part == "lo":
         return np.multiply, type_name
@@ -91,17 +94,17 @@ def _product(ins: Decoder, type_name: str) -> tuple[Binary, str]:
     return lambda a, b: (np.multiply(a, b, dtype=wide) >> bits).astype(a.dtype), type_name
 
 
-def _multiply(ins: Decoder) -> Step:
+def _multiply(ins: Decoder, of_24_bits: bool = False) -> Step:
     type_name = ins.choice(*INTEGERS)
-    product, result = _product(ins, type_name)
+    product, result = _product(ins, type_name, of_24_bits)
     return ins.compute(product, result, type_name, type_name)
 
 
-def _multiply_add(ins: Decoder) -> Step:
+def _multiply_add(ins: Decoder, of_24_bits: bool = False, takes_carry: bool = False) -> Step:
     type_name = ins.choice(*INTEGERS)
-    product, result = _product(ins, type_name)
-    if ins.opcode == "madc" or "cc" in ins.modifiers:
-        return _with_carry(ins, type_name, False, product)
+    product, result = _product(ins, type_name, of_24_bits)
+    if takes_carry or "cc" in ins.modifiers:
+        return _with_carry(ins, type_name, False, takes_carry, product)
     if result == "s32" and ins.flag("sat"):
         return ins.compute(lambda a, b, c: _saturate_s32(product(a, b) + c.astype(np.int64)), *["s32"] * 4)
     return ins.compute(lambda a, b, c: product(a, b) + c, result, type_name, type_name, result)
@@ -138,8 +141,7 @@ def _sum_of_absolute_differences(ins: Decoder) -> Step:
     return ins.compute(lambda a, b, c: c + np.where(a < b, b - a, a - b), *[ins.choice(*INTEGERS)] * 4)
 
 
-def _dot_product(ins: Decoder) -> Step:
-    terms = int(ins.opcode[2])
+def _dot_product(ins: Decoder, terms: int) -> Step:
     skipped = 2 if terms == 2 and ins.choice("lo", "hi") == "hi" else 0
     left, right = ins.choice("u32", "s32"), ins.choice("u32", "s32")
 
@@ -152,15 +154,22 @@ def _dot_product(ins: Decoder) -> Step:
     return ins.compute(dot, "u32", left, right, "u32")
 
 
-DECODERS = MappingProxyType(
+DECODERS: MappingProxyType[str, Callable[[Decoder], Step]] = MappingProxyType(
     {
-        **dict.fromkeys(["add", "addc", "sub", "subc"], _add_or_subtract),
-        **dict.fromkeys(["mul", "mul24"], _multiply),
-        **dict.fromkeys(["mad", "mad24", "madc"], _multiply_add),
+        "add": _add_or_subtract,
+        "addc": partial(_add_or_subtract, takes_carry=True),
+        "sub": partial(_add_or_subtract, is_subtract=True),
+        "subc": partial(_add_or_subtract, is_subtract=True, takes_carry=True),
+        "mul": _multiply,
+        "mul24": partial(_multiply, of_24_bits=True),
+        "mad": _multiply_add,
+        "mad24": partial(_multiply_add, of_24_bits=True),
+        "madc": partial(_multiply_add, takes_carry=True),
         **dict.fromkeys(["div", "rem"], _divide),
         **dict.fromkeys(["min", "max"], _extremum),
         **dict.fromkeys(["abs", "neg"], _sign),
-        **dict.fromkeys(["dp4a", "dp2a"], _dot_product),
+        "dp4a": partial(_dot_product, terms=4),
+        "dp2a": partial(_dot_product, terms=2),
         "sad": _sum_of_absolute_differences,
     }
 )

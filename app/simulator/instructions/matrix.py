@@ -1,23 +1,24 @@
-"""Tensor core instructions. Products are summed in f64 and rounded once, which is more exact than a GPU."""
+"""The tensor core instructions of one warp, and the loads and stores of their fragments."""
 
+import math
 import re
-from collections.abc import Callable
 from types import MappingProxyType
 
 import numpy as np
 
 from app.runtime.results import Finding
-from app.simulator.checks.findings import FaultError, who
-from app.simulator.checks.shadow import Use
 from app.simulator.instructions.block_scales import take_scales
-from app.simulator.instructions.decoding import Decoded, Decoder, Reader, Step, stack, unstack
+from app.simulator.instructions.decoded import TensorWork
+from app.simulator.instructions.decoding import Decoded, Decoder, stack, unstack
+from app.simulator.instructions.products import take_product
 from app.simulator.instructions.warp import gather, whole_warp
-from app.simulator.machine.memory import Request
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import WARP, Array, spread
+from app.simulator.machine.blocks import Reader, Step
+from app.simulator.machine.faults import FaultError, who
+from app.simulator.machine.group import Group
+from app.simulator.machine.regions import Request, Use
+from app.simulator.machine.threads import WARP
+from app.simulator.numerics.arrays import Array, spread
 from app.simulator.numerics.fragments import ELEMENT_BITS, Fragment, join_elements, split_elements
-from app.simulator.numerics.reals import REALS
-from app.simulator.numerics.rounding import fma_f64
 from app.simulator.ptx.syntax import UnsupportedError
 
 _SHAPE = re.compile(r"m(8|16|32)n(8|16|32)k(4|8|16|32|64|128|256)")
@@ -66,57 +67,33 @@ def _rows(readers: list[Reader], group: Group) -> Array:
     return spread(stack(readers, group), len(group.lanes))
 
 
-def _product(ins: Decoder, result: str, factor: str) -> Callable[[Array, Array, Array], Array]:
-    """From the values of A, B and C to the bits of D."""
-    if result == "f64":
-        ins.flag("rn")
-
-        def fused(a: Array, b: Array, c: Array) -> Array:
-            for k in range(a.shape[2]):
-                c = fma_f64(a[:, :, k, None], b[:, None, k], c)
-            return c
-
-        return fused
-    if result in ("f16", "f32"):
-        return lambda a, b, c: REALS[result].pack(a @ b + c)
-    if result != "s32":
-        raise UnsupportedError(f"an accumulator of `{result}`")
-    counts_differences = factor == "b1" and ins.flag("popc") and ins.choice("and", "xor") == "xor"
-    limit = 2.0**31 if ins.flag("satfinite") else np.inf
-
-    def integer(a: Array, b: Array, c: Array) -> Array:
-        total: Array = (a @ (1 - b) + (1 - a) @ b if counts_differences else a @ b) + c
-        return np.clip(total, -limit, limit - 1).astype(np.int64).astype(np.int32)
-
-    return integer
-
-
 def _multiply(ins: Decoder) -> Decoded:
     if ins.option("sp", "sp::ordered_metadata"):
         raise UnsupportedError("sparse matrices")
-    scale = take_scales(ins) if ins.flag("block_scale") else None
+    scales = take_scales(ins) if ins.flag("block_scale") else None
     ins.flag("kind::f8f6f4")
-    shape, layouts = _shape(ins), (ins.choice("row", "col"), ins.choice("row", "col"))
+    shape = _shape(ins)
+    layouts = ins.choice("row", "col"), ins.choice("row", "col")
     types = [ins.choice(*ELEMENT_BITS) for modifier in list(ins.modifiers) if modifier in ELEMENT_BITS]
     if ins.opcode == "wmma" and len(types) == 2:
         types[1:1] = ["f16", "f16"]
-    if scale and shape[2] == 64:
-        types[1:3] = ["packed e2m1", "packed e2m1"]
     if len(types) != 4 or (ins.opcode == "mma" and layouts != ("row", "col")):
         raise UnsupportedError("this form")
+    product = take_product(ins, "wmma" if ins.opcode == "wmma" else "mma", types[:3], shape[2], scales)
+    ins.traits.tensor_work = TensorWork(types[1], math.prod(shape))
+    if scales and shape[2] == 64:
+        types[1:3] = ["packed e2m1", "packed e2m1"]
     result, *inputs = (_fragment(role, shape, element) for role, element in zip("cabc", types, strict=True))
-    destination, *operands = ins.expect(8 if scale else 4)[:4]
+    destination, *operands = ins.expect(8 if scales else 4)[:4]
     readers = [
         ins.sources(operand, fragment.register_type, _declared_registers(ins, fragment))[: fragment.registers]
         for operand, fragment in zip(operands, inputs, strict=True)
     ]
-    writers, product = ins.targets(destination, result.register_type, result.registers), _product(ins, *types[:2])
+    writers = ins.targets(destination, result.register_type, result.registers)
 
     def step(group: Group) -> None:
         a, b, c = (fragment.values(_rows(each, group)) for fragment, each in zip(inputs, readers, strict=True))
-        if scale:
-            a, b = scale(group, a, b)
-        unstack(writers, group, result.to_registers(product(a, b, c)))
+        unstack(writers, group, result.to_registers(product(group, a, b, c)))
 
     return _by_whole_warps(ins, step)
 
@@ -128,9 +105,11 @@ def _wmma_access(ins: Decoder, is_load: bool) -> Decoded:
     line_bytes, operands = length * fragment.bits // 8, ins.expect(2, 3)
     space, address = ins.address(operands[is_load], ins.space())
     stride = ins.source(operands[2] if len(operands) == 3 else str(length), "u32")
+    ins.traits.addresses = [*ins.traits.reads]
     request = Request(space, min(line_bytes, _ROW_BYTES), ins.line, Use.READ if is_load else Use.WRITE)
     registers, count = operands[not is_load], _declared_registers(ins, fragment)
-    ins.is_visible = not is_load
+    ins.traits.direction = "load" if is_load else "store"
+    ins.traits.is_visible = not is_load
 
     def accesses(group: Group) -> tuple[Array, Array]:
         """The pieces of each warp's matrix, shared out among its lanes."""
@@ -169,16 +148,16 @@ def _wmma_access(ins: Decoder, is_load: bool) -> Decoded:
 
 def _load_together(group: Group, request: Request, addresses: Array, lanes: Array) -> Array:
     """The whole warp makes the access, so it is ordered after, and before, what any of its lanes does."""
-    group.batch.clocks.sync_warps(group.lanes)
+    group.batch.events.planes_synced(group.lanes)
     memory = group.batch.memory
-    data = spread(memory.load(memory.resolve(request, addresses, lanes), request.use, _BYTE), len(lanes))
-    group.batch.clocks.sync_warps(group.lanes)
+    data = spread(memory.load(memory.resolve(request, addresses, lanes), _BYTE), len(lanes))
+    group.batch.events.planes_synced(group.lanes)
     return data
 
 
 def _store_together(group: Group, request: Request, addresses: Array, lanes: Array, data: Array) -> None:
-    group.batch.clocks.sync_warps(group.lanes)
-    group.batch.memory.store(group.batch.memory.resolve(request, addresses, lanes), request.use, data)
+    group.batch.events.planes_synced(group.lanes)
+    group.batch.memory.store(group.batch.memory.resolve(request, addresses, lanes), data)
 
 
 def _wmma(ins: Decoder) -> Decoded:
@@ -193,7 +172,9 @@ def _move_tiles(ins: Decoder) -> Decoded:
     ins.choice("b16")
     space, address = ins.address(ins.expect(2)[is_load], ins.space())
     request = Request(space, _ROW_BYTES, ins.line, Use.READ if is_load else Use.WRITE)
-    ins.is_visible = not is_load
+    ins.note_access(request, ins.operands[is_load], address, tiles)
+    ins.traits.direction = "load" if is_load else "store"
+    ins.traits.is_visible = not is_load
 
     def accesses(group: Group) -> list[Array]:
         both = (spread(address(group), len(group.lanes)), group.lanes)

@@ -5,24 +5,24 @@ from types import MappingProxyType
 
 import numpy as np
 
-from app.simulator.checks.shadow import Touch, Use
-from app.simulator.instructions.decoding import Decoder, Reader, Step
-from app.simulator.machine.mbarriers import Mbarrier
-from app.simulator.machine.memory import Request
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array, spread
+from app.simulator.instructions.decoding import Decoder
+from app.simulator.machine.barrier_objects import Mbarrier
+from app.simulator.machine.blocks import Reader, Step
+from app.simulator.machine.group import Group
+from app.simulator.machine.regions import Engine, Request, Touch, Use
+from app.simulator.numerics.arrays import Array, spread
 from app.simulator.ptx.syntax import Operand
 
 Finder = Callable[[Group], list[tuple[Mbarrier, Array, Touch]]]
 
 
-def _locate(ins: Decoder, operand: Operand, space: str) -> tuple[Request, Reader]:
+def _locate(ins: Decoder, operand: Operand, space: str, engine: Engine = "unit") -> tuple[Request, Reader]:
     space, address = ins.address(operand, space)
-    return Request(space, 8, ins.line, Use.BARRIER), address
+    return Request(space, 8, ins.line, Use.BARRIER, engine), address
 
 
-def finder(ins: Decoder, operand: Operand, space: str, action: str) -> Finder:
-    request, address = _locate(ins, operand, space)
+def finder(ins: Decoder, operand: Operand, space: str, action: str, engine: Engine = "unit") -> Finder:
+    request, address = _locate(ins, operand, space, engine)
     return lambda group: group.batch.mbarriers.find(request, address(group), group.lanes, action)
 
 
@@ -66,7 +66,7 @@ def _transaction(ins: Decoder, completes: bool = False) -> Step:
         mbarriers, sizes = group.batch.mbarriers, size(group)
         for barrier, at, touch in find(group):
             if completes:
-                mbarriers.track_bulk(barrier, int(sizes[at].sum()), [])
+                mbarriers.track_bulk(barrier, touch, int(sizes[at].sum()), [])
             else:
                 mbarriers.expect_bytes(barrier, touch, int(sizes[at].sum()))
 
@@ -78,7 +78,7 @@ def _wait(ins: Decoder) -> Step:
     destination, operand, phase, *_ = ins.expect(3, 4)
     find, write = finder(ins, operand, ins.space(), "wait"), ins.target(destination, "pred")
     parity = _each_lane(ins, phase, "u32" if by_parity else "u64")
-    ins.polls = True
+    ins.traits.polls = True
 
     def step(group: Group) -> None:
         parities, over = parity(group) & 1, np.empty(len(group.lanes), bool)

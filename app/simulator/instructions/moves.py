@@ -4,15 +4,15 @@ from types import MappingProxyType
 
 import numpy as np
 
-from app.simulator.checks.shadow import WIDEST_ACCESS, Use
-from app.simulator.instructions.decoding import DTYPES, MEMORY_TYPES, WINDOWS, Decoded, Decoder, Step, stack, unstack
+from app.simulator.instructions.decoding import DTYPES, MEMORY_TYPES, WINDOWS, Decoded, Decoder, stack, unstack
 from app.simulator.instructions.pointers import Parts
+from app.simulator.machine.blocks import Step
+from app.simulator.machine.group import Group
 from app.simulator.machine.layout import REGION_SHIFT
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array
+from app.simulator.machine.regions import WIDEST_ACCESS, Request, Use
+from app.simulator.numerics.arrays import Array
 from app.simulator.ptx.syntax import UnsupportedError
 
-SCOPES = ("cta", "cluster", "gpu", "sys")
 _CLOCKS = ("%clock", "%clock64", "%globaltimer")
 
 
@@ -50,46 +50,46 @@ def take_element(ins: Decoder, *types: str) -> tuple[str, int, int]:
 
 def _load(ins: Decoder) -> Step:
     order = ins.option("weak", "volatile", "relaxed", "acquire") or "weak"
-    ins.option(*SCOPES)
+    has_cube_scope = ins.has_cube_scope()
     ins.option("ca", "cg", "cs", "lu", "cv")
     ins.flag("nc")
     type_name, count, size = take_element(ins, *MEMORY_TYPES)
     destination, operand, *_ = ins.expect(2 + ins.cache_hints())
-    ins.polls = is_atomic = order != "weak"
-    use = Use.ATOMIC_READ if is_atomic else Use.READ
-    parts = Parts(ins, operand, count, size, use)
-    writers, dtype = ins.targets(destination, type_name, count), DTYPES[type_name]
+    use = Use.READ if order == "weak" else Use.ATOMIC_READ
+    parts = Parts(ins, operand, count, Request(ins.space(), size, ins.line, use, has_cube_scope=has_cube_scope))
+    writers = ins.targets(destination, type_name, count)
+    dtype = DTYPES[type_name]
+    ins.traits.direction = "load"
+    ins.traits.polls = order != "weak"
 
     def step(group: Group) -> None:
         batch = group.batch
         for elements, pieces in parts.resolve(group):
-            unstack(writers[elements], group, batch.memory.load(pieces, use, dtype))
-        if is_atomic:
-            batch.clocks.note_atomic_read(group.lanes)
+            unstack(writers[elements], group, batch.memory.load(pieces, dtype))
         if order == "acquire":
-            batch.clocks.fence(group.lanes, releases=False)
+            batch.events.fenced(group.lanes, has_cube_scope, False, True)
 
     return step
 
 
 def _store(ins: Decoder) -> Step:
     order = ins.option("weak", "volatile", "relaxed", "release") or "weak"
-    ins.option(*SCOPES)
+    has_cube_scope = ins.has_cube_scope()
     ins.option("wb", "cg", "cs", "wt")
     type_name, count, size = take_element(ins, *MEMORY_TYPES)
     operand, source, *_ = ins.expect(2 + ins.cache_hints())
     use = Use.WRITE if order == "weak" else Use.ATOMIC_WRITE
-    parts, readers = Parts(ins, operand, count, size, use), ins.sources(source, type_name, count)
-    ins.is_visible = parts.whole.space != "local"
+    parts = Parts(ins, operand, count, Request(ins.space(), size, ins.line, use, has_cube_scope=has_cube_scope))
+    readers = ins.sources(source, type_name, count)
+    ins.traits.direction = "store"
+    ins.traits.is_visible = parts.whole.request.space != "local"
 
     def step(group: Group) -> None:
         batch = group.batch
         if order == "release":
-            batch.clocks.fence(group.lanes, acquires=False)
+            batch.events.fenced(group.lanes, has_cube_scope, True, False)
         for elements, pieces in parts.resolve(group):
-            batch.memory.store(pieces, use, stack(readers[elements], group))
-        if order != "weak":
-            batch.clocks.note_atomic_write(group.lanes)
+            batch.memory.store(pieces, stack(readers[elements], group))
 
     return step
 

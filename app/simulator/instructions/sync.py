@@ -4,13 +4,18 @@ from types import MappingProxyType
 
 import numpy as np
 
-from app.simulator.instructions.decoding import Decoded, Decoder, Gate, Step
-from app.simulator.instructions.moves import SCOPES
+from app.simulator.instructions.decoding import Decoded, Decoder
 from app.simulator.instructions.warp import gather, whole_warp
+from app.simulator.machine.blocks import Gate, Step
 from app.simulator.machine.cube_barriers import Site
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array, partition, spread
+from app.simulator.machine.events import ProxySpace
+from app.simulator.machine.group import Group
+from app.simulator.numerics.arrays import Array, partition, spread
 from app.simulator.ptx.syntax import UnsupportedError
+
+_PROXY_SPACES: MappingProxyType[str, tuple[ProxySpace, ...]] = MappingProxyType(
+    {"shared": ("shared", "barrier inits"), "global": ("global",), "generic": ("shared", "barrier inits", "global")}
+)
 
 
 def _warp_barrier(ins: Decoder) -> Decoded:
@@ -18,12 +23,13 @@ def _warp_barrier(ins: Decoder) -> Decoded:
     members = ins.source(ins.expect(1)[0], "b32")
 
     def step(group: Group) -> None:
-        clocks, lanes = group.batch.clocks, group.lanes
+        events = group.batch.events
+        lanes = group.lanes
         met = members(group) & group.present
         is_whole = met == group.batch.threads.alive_in_warp[group.warp]
-        clocks.sync_warps(lanes[is_whole])
+        events.planes_synced(lanes[is_whole])
         for _, positions in partition((group.warp << 32 | met)[~is_whole]):
-            clocks.sync_lanes(lanes[~is_whole][positions])
+            events.lanes_synced(lanes[~is_whole][positions])
 
     return gather(members, ins.line, pairs_up=True), step
 
@@ -69,21 +75,23 @@ def _reducing_barrier(ins: Decoder, site: Site) -> Decoded:
     return arrive, Gate(_released, ins.line, is_cube_barrier=True), collect
 
 
-def _fence(ins: Decoder) -> Decoded:
+def _fence(ins: Decoder) -> Step:
     if ins.flag("proxy"):
         ins.choice("async")
-        ins.space()
-        return lambda group: group.batch.clocks.fence_proxy(group.lanes)
-    ins.choice("gl", *SCOPES)
+        spaces = _PROXY_SPACES.get(ins.space())
+        if spaces is None:
+            raise UnsupportedError("this state space")
+        return lambda group: group.batch.events.proxy_fenced(group.lanes, spaces)
+    has_cube_scope = ins.has_cube_scope()
     order = ins.option("sc", "acq_rel", "acquire", "release")
     if ins.flag("mbarrier_init"):
-        return ()
-    return lambda group: group.batch.clocks.fence(group.lanes, order != "acquire", order != "release")
+        return lambda group: group.batch.events.proxy_fenced(group.lanes, ("barrier inits",))
+    return lambda group: group.batch.events.fenced(group.lanes, has_cube_scope, order != "acquire", order != "release")
 
 
 def _sleep(ins: Decoder) -> Step:
     ins.source(ins.expect(1)[0], ins.choice("u32"))
-    ins.polls = True
+    ins.traits.polls = True
     return lambda _: None
 
 

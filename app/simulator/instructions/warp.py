@@ -5,10 +5,12 @@ from types import MappingProxyType
 import numpy as np
 
 from app.runtime.results import Finding
-from app.simulator.checks.findings import FaultError, who
-from app.simulator.instructions.decoding import Decoded, Decoder, Gate, Reader, Step
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import WARP, Array, spread
+from app.simulator.instructions.decoding import Decoded, Decoder
+from app.simulator.machine.blocks import Gate, Reader, Step
+from app.simulator.machine.faults import FaultError, who
+from app.simulator.machine.group import Group
+from app.simulator.machine.threads import WARP
+from app.simulator.numerics.arrays import Array, spread
 
 FULL_MASK = 0xFFFF_FFFF
 _REDUCTIONS = MappingProxyType(
@@ -80,7 +82,11 @@ def _shuffle(ins: Decoder) -> Decoded:
         else:
             source = lane - delta if mode == "up" else lane + delta if mode == "down" else lane ^ delta
         in_range = source >= bound if mode == "up" else source <= bound
-        write(group, _by_lane(group, value(group))[group.warp, np.where(in_range, source, lane)])
+        source = np.where(in_range, source, lane)
+        taking_part = members(group) & group.present
+        write(group, _by_lane(group, value(group))[group.warp, source])
+        if taking_part.min() != FULL_MASK:
+            group.batch.events.shuffled_from_nobody(taking_part >> source & 1 == 0)
         if write_in_range:
             write_in_range(group, in_range)
 

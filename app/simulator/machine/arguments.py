@@ -6,13 +6,11 @@ import numpy as np
 
 from app.runtime.allocations import Allocation
 from app.runtime.packing import PackedLaunch
-from app.simulator.checks.shadow import MemoryRegion, Shadow
-from app.simulator.instructions.decoding import literal_bits
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.layout import FIRST_BUFFER, METADATA, PARAMETERS, VariableLayout, region_base
-from app.simulator.machine.memory import allocate
-from app.simulator.machine.tma import describe_tensor_map
-from app.simulator.ptx.parser import type_bytes
+from app.simulator.machine.regions import MemoryRegion, Storage
+from app.simulator.machine.tma import describe_tensor_map, element_bytes
+from app.simulator.ptx.literals import literal_bits, type_bytes
 from ir.cuda.manifest import Manifest, Parameter
 
 
@@ -20,11 +18,10 @@ def grid_regions(layout: VariableLayout, launch: PackedLaunch, meter: Meter) -> 
     regions = {}
 
     def add(number: int, name: str, contents: bytes, item_bytes: int, is_constant: bool) -> None:
-        data = allocate(len(contents), meter)
-        data[: len(contents)] = np.frombuffer(contents, np.uint8)
+        storage = Storage(len(contents), meter, is_written=not is_constant)
+        storage.data[: len(contents)] = np.frombuffer(contents, np.uint8)
         address = 0 if number == PARAMETERS else region_base(number)
-        regions[number] = region = MemoryRegion(name, address, len(contents), data, item_bytes, is_constant=is_constant)
-        region.shadow = None if is_constant else Shadow(len(data), meter)
+        regions[number] = MemoryRegion(name, address, len(contents), storage, item_bytes, is_constant=is_constant)
 
     manifest = layout.manifest
     add(PARAMETERS, "the parameters", _parameter_block(layout, launch), 1, True)
@@ -42,19 +39,16 @@ def grid_regions(layout: VariableLayout, launch: PackedLaunch, meter: Meter) -> 
 def _buffer_regions(
     manifest: Manifest, launch: PackedLaunch, allocation: Allocation, meter: Meter
 ) -> Iterator[tuple[int, MemoryRegion]]:
-    """Each binding has its own bounds, but the bytes and their shadow are the allocation's."""
-    data = allocate(allocation.size, meter)
-    shadow = Shadow(len(data), meter)
+    """Each binding has its own bounds, but the bytes are the allocation's."""
     is_written = any(manifest.bindings[position].written for position in allocation.offsets)
+    storage = Storage(allocation.size, meter, is_written=is_written)
     for position, offset in allocation.offsets.items():
-        binding, contents = manifest.bindings[position], launch.buffers[position]
-        data[offset : offset + len(contents)] = np.frombuffer(contents, np.uint8)
+        binding = manifest.bindings[position]
+        contents = launch.buffers[position]
         tensor_map = launch.tensor_maps.get(position)
-        item_bytes = max(tensor_map.element_bits // 8, 1) if tensor_map else binding.item_bytes
-        region = MemoryRegion(
-            binding.name, _address(position, allocation), len(contents), data, item_bytes, offset=offset
-        )
-        region.shadow, region.is_written = shadow, is_written
+        item_bytes = element_bytes(tensor_map) if tensor_map else binding.item_bytes
+        region = MemoryRegion(binding.name, _address(position, allocation), len(contents), storage, item_bytes, offset)
+        region.part_of(storage.data)[:] = np.frombuffer(contents, np.uint8)
         yield FIRST_BUFFER + position, region
 
 

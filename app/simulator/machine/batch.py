@@ -6,31 +6,47 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.runtime.tensor_maps import TensorMapLayout
-from app.simulator.checks.checker import Checker
-from app.simulator.checks.clocks import Clocks, Timeline
-from app.simulator.checks.findings import Output
-from app.simulator.checks.shadow import MemoryRegion
 from app.simulator.machine import special_registers
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.copies import Copies
 from app.simulator.machine.cube_barriers import CubeBarriers
+from app.simulator.machine.events import Events
+from app.simulator.machine.layout import VariableLayout
 from app.simulator.machine.mbarriers import Mbarriers
 from app.simulator.machine.memory import Memory
-from app.simulator.machine.registers import RegisterFile
-from app.simulator.machine.threads import Array, Threads
-from app.simulator.program import Program
+from app.simulator.machine.regions import MemoryRegion
+from app.simulator.machine.registers import RegisterFile, RegisterTypes
+from app.simulator.machine.threads import Threads
+from app.simulator.numerics.arrays import Array
+
+
+class Stdout:
+    def __init__(self, most_bytes: int) -> None:
+        self.text = bytearray()
+        self.truncated = False
+        self._most_bytes = most_bytes
+
+    def print(self, text: bytes) -> None:
+        room = self._most_bytes - len(self.text)
+        self.text += text[:room]
+        self.truncated |= len(text) > room
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
     """What all batches share."""
 
-    program: Program
+    layout: VariableLayout
+    registers: RegisterTypes
+    register_bytes: int
+    """The most that one thread holds at once."""
     regions: Mapping[int, MemoryRegion]
     tensor_maps: Mapping[int, TensorMapLayout]
-    timeline: Timeline
+    events: Events
     meter: Meter
-    output: Output
+    stdout: Stdout
+    has_exact_sums: bool = True
+    """Tensor cores sum as the target's do."""
 
 
 class CubeBatch:
@@ -38,22 +54,20 @@ class CubeBatch:
         self.run = run
         self.threads = threads
         self.meter = run.meter
-        self._register_bytes = run.program.register_bytes * threads.count
-        self.meter.allocate(self._register_bytes)
-        declared = run.program.registers
+        self.events = run.events
+        self.meter.allocate(run.register_bytes * threads.count)
 
         def initial_value(register: int) -> Array:
-            if name := declared.specials.get(register):
+            if name := run.registers.specials.get(register):
                 return special_registers.value_of(name, threads)
-            return np.zeros(1, declared.dtypes[register])
+            return np.zeros(1, run.registers.dtypes[register])
 
         self.registers = RegisterFile(threads.count, initial_value)
-        self.clocks = Clocks(threads, run.timeline)
-        self.checker = Checker(self.clocks, run.output)
-        self.memory = Memory(threads, run.program.layout, run.regions, self.checker, run.meter)
-        self.barriers = CubeBarriers(self.clocks, self.memory.shared_shadow)
-        self.copies = Copies(self.memory)
+        self.memory = Memory(threads, run.layout, run.regions, run.events, run.meter)
+        self.barriers = CubeBarriers(threads, run.events)
+        self.copies = Copies(self.memory, run.meter)
         self.mbarriers = Mbarriers(self.memory, self.copies)
+        self.events.batch_started(threads)
 
     @property
     def changes(self) -> int:
@@ -65,11 +79,8 @@ class CubeBatch:
         self.barriers.retire(lanes)
 
     def finish(self) -> None:
-        """Leave the buffers' shadows ready for the cubes that follow."""
         self.copies.finish_all()
-        if self.threads.first_cube + self.threads.cubes < self.threads.grid.cubes:
-            for region in self.run.regions.values():
-                if region.shadow:
-                    region.shadow.apply_log(self.clocks)
-        self.meter.free(self._register_bytes + self.memory.owned_bytes + self.memory.shared_shadow.bytes)
-        self.memory.shared_shadow.close()
+        self.events.batch_ended()
+        shared = self.memory.shared
+        self.meter.free(len(shared.data) * (1 if shared.landing is None else 2))
+        self.meter.free(len(self.memory.local.data) + self.run.register_bytes * self.threads.count)

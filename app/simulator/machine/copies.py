@@ -1,32 +1,21 @@
 """Async copies between their start and the wait that completes them.
 
-The bytes move at once, but both ends stay marked as pending, and the destination reads as all ones, until a wait
-covers the copy. That is as late as the ISA allows.
+The bytes move at once, but the destination reads as all ones until a wait covers the copy. That is as late as the ISA
+allows. In an order whose copies land early, it has them from the start.
 """
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from app.simulator.checks.shadow import Touch, Use
-from app.simulator.machine.memory import Memory, Request
-from app.simulator.machine.threads import Array, spread
+from app.simulator.machine.barrier_objects import Mbarrier
+from app.simulator.machine.budget import Meter
+from app.simulator.machine.events import Observer
+from app.simulator.machine.memory import Memory
+from app.simulator.machine.regions import Part, Request, Touch, Transfer, Use
+from app.simulator.numerics.arrays import Array, spread
 
 _BYTE = np.dtype(np.uint8)
-
-
-@dataclass(slots=True, eq=False)
-class Transfer:
-    """One end of the copies that one instruction started."""
-
-    touch: Touch
-    use: Use
-    is_bulk: bool
-    is_pending: Array
-
-
-Part = tuple[Transfer, Array]
-"""Some positions of a transfer."""
 
 
 @dataclass(slots=True)
@@ -53,61 +42,84 @@ class CommitGroups:
 
 
 class Copies:
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, meter: Meter) -> None:
         self.plain = CommitGroups(np.zeros(memory.threads.count, np.int32))
         self.bulk = CommitGroups(np.zeros(memory.threads.count, np.int32))
+        self.land_early = memory.threads.grid.order.copies_land_early
         self._memory = memory
-        self._checker = memory.checker
+        self._events = memory.events
+        self._meter = meter
         self._in_flight: dict[Transfer, None] = {}
 
-    def read(self, request: Request, addresses: Array, lanes: Array, is_bulk: bool) -> tuple[Array, list[Transfer]]:
+    def read(self, request: Request, addresses: Array, lanes: Array) -> tuple[Array, list[Transfer]]:
         """Start on the source. Gives a row of bytes for each access."""
-        rows, transfers = np.empty((len(lanes), request.size), _BYTE), []
-        for positions, touch in self._memory.resolve(request, addresses, lanes) if len(lanes) else ():
-            rows[slice(None) if positions is None else positions] = self._memory.read(touch, request.use, _BYTE)
-            if is_bulk:
-                self._checker.check_proxy_fence(touch, request.use)
-            if touch.region.is_written:
-                transfers.append(self._start(touch, request.use, is_bulk))
-        return rows, transfers
-
-    def write(self, request: Request, addresses: Array, lanes: Array, rows: Array, is_bulk: bool) -> list[Transfer]:
+        rows = np.empty((len(lanes), request.size), _BYTE)
         transfers = []
         for positions, touch in self._memory.resolve(request, addresses, lanes) if len(lanes) else ():
-            if is_bulk:
-                self._checker.check_proxy_fence(touch, request.use)
-            self._memory.write(touch, request.use, spread(rows, len(lanes)) if positions is None else rows[positions])
-            transfers.append(self._start(touch, request.use, is_bulk))
+            rows[slice(None) if positions is None else positions] = self._memory.read(touch, _BYTE)
+            if touch.region.storage.is_written:
+                transfers.append(self._start(touch))
+        return rows, transfers
+
+    def write(self, request: Request, addresses: Array, lanes: Array, rows: Array) -> list[Transfer]:
+        transfers = []
+        for positions, touch in self._memory.resolve(request, addresses, lanes) if len(lanes) else ():
+            self._memory.write(touch, spread(rows, len(lanes)) if positions is None else rows[positions])
+            if not self.land_early:
+                self._hide(touch)
+            transfers.append(self._start(touch))
         return transfers
 
-    def _start(self, touch: Touch, use: Use, is_bulk: bool) -> Transfer:
-        self._checker.start_copy(touch, use)
-        transfer = Transfer(touch, use, is_bulk, np.ones(len(touch.slots), bool))
+    @property
+    def routes_are_wanted(self) -> bool:
+        return self._events.is_heard(Observer.copied)
+
+    def announce_route(
+        self, reading: Request, sources: Array, writing: Request, destinations: Array, lanes: Array
+    ) -> None:
+        """After `write`. Both requests have one size."""
+        everything = np.arange(len(lanes))
+        for read_at, source in self._memory.resolve(reading, sources, lanes) if len(lanes) else ():
+            chosen = everything if read_at is None else read_at
+            for at, destination in self._memory.resolve(writing, destinations[chosen], lanes[chosen]):
+                self._events.copied(source if at is None else source.only(at), destination)
+
+    def _hide(self, touch: Touch) -> None:
+        storage = touch.region.storage
+        if storage.landing is None:
+            self._meter.allocate(len(storage.data))
+            storage.landing = np.zeros(len(storage.data), _BYTE)
+        storage.copies_landing += len(touch.slots)
+        touch.fill(storage.landing, 0xFF)
+
+    def _start(self, touch: Touch) -> Transfer:
+        transfer = Transfer(touch, np.ones(len(touch.slots), bool))
         self._in_flight[transfer] = None
+        self._events.copy_started(transfer)
         return transfer
 
-    def complete(self, parts: list[Part], channel: int | None = None) -> None:
-        for transfer, positions in parts:
-            if len(positions := positions[transfer.is_pending[positions]]):
-                self._checker.finish_copy(transfer.touch.only(positions), transfer.use, channel)
-                transfer.is_pending[positions] = False
-                if not transfer.is_pending.any():
-                    del self._in_flight[transfer]
+    def complete(self, parts: list[Part], barrier: Mbarrier | None = None) -> None:
+        for transfer, covered in parts:
+            positions = covered[transfer.is_pending[covered]]
+            if not len(positions):
+                continue
+            storage = transfer.touch.region.storage
+            if transfer.touch.request.use is Use.PENDING_WRITE and storage.landing is not None:
+                storage.copies_landing -= len(positions)
+                transfer.touch.only(positions).fill(storage.landing, 0)
+            transfer.is_pending[positions] = False
+            self._events.copy_completed(transfer, positions, barrier)
+            if not transfer.is_pending.any():
+                del self._in_flight[transfer]
 
     def finish_all(self) -> None:
-        """The cubes have ended, and their shared memory goes to other cubes. A bulk copy can outlive its cube."""
-        findings = self._checker.output.findings
-        touched_early = {each.array for each in findings if each.kind == "pending-copy" and len(each.accesses) == 2}
+        """The cubes have ended, and their shared memory goes to other cubes."""
         for transfer in list(self._in_flight):
-            touch, positions = transfer.touch, np.flatnonzero(transfer.is_pending)
-            if touch.region.owner == "grid":
+            positions = np.flatnonzero(transfer.is_pending)
+            if transfer.touch.region.storage.owner == "grid":
                 self.complete([(transfer, positions)])
-            elif transfer.use is Use.PENDING_READ:
-                problem = "is still pending when its cube ends. Commit the copy and wait for its group first."
-                self._checker.report("pending-copy", touch, transfer.use, positions, problem)
-            elif transfer.is_bulk and touch.region.name not in touched_early:
-                problem = "is still pending when its cube ends. Wait on its barrier first, or do not start it."
-                self._checker.report("pending-copy", touch, transfer.use, positions, problem)
+            else:
+                self._events.copy_outlived_cube(transfer, positions)
 
 
 def whole(transfers: list[Transfer]) -> list[Part]:

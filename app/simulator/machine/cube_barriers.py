@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from app.runtime.results import Finding
-from app.simulator.checks.clocks import Clocks
-from app.simulator.checks.findings import FaultError, who
-from app.simulator.checks.shadow import Shadow
-from app.simulator.machine.threads import WARP, Array, partition
+from app.simulator.machine.events import Events
+from app.simulator.machine.faults import FaultError, who
+from app.simulator.machine.threads import WARP, Threads
+from app.simulator.numerics.arrays import Array, partition
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -20,9 +20,8 @@ class Site:
     """All threads of a warp must use this same instruction."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _CountedBarrier:
-    clock: Array
     arrived: int = 0
     waiters: list[Array] = field(default_factory=list)
 
@@ -30,8 +29,8 @@ class _CountedBarrier:
 class CubeBarriers:
     """As on a GPU, a thread that has exited counts as arrived, and different warps may use different instructions."""
 
-    def __init__(self, clocks: Clocks, shared_shadow: Shadow) -> None:
-        self.threads = threads = clocks.threads
+    def __init__(self, threads: Threads, events: Events) -> None:
+        self.threads = threads
         self.changes = 0
         self.waiting_count = 0
         self.is_waiting = np.zeros(threads.count, bool)
@@ -40,8 +39,7 @@ class CubeBarriers:
         """For `bar.red`: how many threads voted true at each cube's last barrier, and how many voted."""
         self.parked_at = np.full(threads.cubes, -1)
         """The rank of a block at which some of the cube's threads wait for all the others."""
-        self._clocks = clocks
-        self._shared_shadow = shared_shadow
+        self._events = events
         self._arrived = np.zeros(threads.cubes, np.int64)
         self._names = np.zeros(threads.count, np.int64)
         self._sites: list[Site] = []
@@ -54,8 +52,7 @@ class CubeBarriers:
         threads = self.threads
         if len(lanes) == threads.alive and len(names) == 1 and votes is None:
             self.changes += 1
-            self._clocks.sync_cubes(np.arange(threads.cubes))
-            self._shared_shadow.settle()
+            self._events.cubes_synced(np.arange(threads.cubes), True)
             return
         if site not in self._sites:
             self._sites.append(site)
@@ -76,8 +73,8 @@ class CubeBarriers:
         """Whole warps, at a barrier for `counts` threads."""
         for _, positions in partition(self.threads.warp[lanes]):
             members, key = lanes[positions], (int(self.threads.cube[lanes[positions[0]]]), int(names[positions[0]]))
-            barrier = self._counted.setdefault(key, _CountedBarrier(self._clocks.new_clock()))
-            self._clocks.release(members, barrier.clock)
+            barrier = self._counted.setdefault(key, _CountedBarrier())
+            self._events.arrived(members, barrier)
             self.changes += 1
             barrier.arrived += WARP
             if waits:
@@ -85,8 +82,9 @@ class CubeBarriers:
                 self.is_waiting[members] = True
                 self.waiting_count += len(members)
             if barrier.arrived >= counts[positions[0]]:
+                self._events.all_arrived(barrier)
                 for waiters in self._counted.pop(key).waiters:
-                    self._clocks.acquire(waiters, barrier.clock)
+                    self._events.passed(waiters, barrier)
                     self.is_waiting[waiters] = False
                     self.waiting_count -= len(waiters)
 
@@ -117,15 +115,21 @@ class CubeBarriers:
         if not len(cubes):
             return
         self.changes += 1
-        self._clocks.sync_cubes(cubes)
-        if self._arrived[cubes].sum() == threads.alive:
-            self._shared_shadow.settle()
+        self._events.cubes_synced(cubes, self._arrived[cubes].sum() == threads.alive)
+        if len(self._sites) > 1:
+            self._announce_sites(cubes)
         self.tallies[0, cubes] = (self.votes.reshape(threads.cubes, -1)[cubes] & waiting[cubes]).sum(axis=1)
         self.tallies[1, cubes] = self._arrived[cubes]
         self.waiting_count -= int(self._arrived[cubes].sum())
         waiting[cubes], self._arrived[cubes], self.parked_at[cubes] = False, 0, -1
         self._site_of_warp.reshape(threads.cubes, -1)[cubes] = -1
         self._bypass_line.reshape(threads.cubes, -1)[cubes] = -1
+
+    def _announce_sites(self, cubes: Array) -> None:
+        threads = self.threads
+        lanes = np.flatnonzero(self.is_waiting & np.isin(threads.cube, cubes))
+        lines = np.array([site.line for site in self._sites])
+        self._events.planes_met(lanes, lines[self._site_of_warp[threads.warp[lanes]]])
 
     def _divergence(self, lane: int, action: str, line: int, among: Array, problem: str) -> FaultError:
         threads, waiter = self.threads, int(np.argmax(among & self.is_waiting))

@@ -1,13 +1,17 @@
 """Where everything lives in the simulated address space.
 
 The top 24 bits of an address name a region, and each region starts in the middle of its range. So even an address far
-out of bounds, on either side, still says which buffer it was made from. Shared arrays do the same within 32 bits.
+out of bounds, on either side, still says which buffer it was made from. Shared and local arrays do the
+same within 32 bits.
 """
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from app.simulator.ptx.syntax import Function, Module, Statement, UnsupportedError, Variable
 from ir.cuda.manifest import Manifest
+from ir.cuda.ptx.table import LocalArray
 from ir.diagnostics import quote
 
 REGION_SHIFT = 40
@@ -25,12 +29,15 @@ def round_up(size: int, alignment: int) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class SharedWindow:
+class Window:
+    """A shared or local array."""
+
     name: str
+    """Empty for local memory that stands for no single array."""
     address: int
     """Of the array's first byte."""
     offset: int
-    """Of that byte in the cube's shared memory."""
+    """Of that byte in the cube's shared memory, or the unit's local memory."""
     size: int
     item_bytes: int
 
@@ -38,17 +45,25 @@ class SharedWindow:
 class VariableLayout:
     """The addresses of one kernel's variables."""
 
-    def __init__(self, module: Module, entry: Function, manifest: Manifest) -> None:
+    def __init__(
+        self, module: Module, entry: Function, manifest: Manifest, local_arrays: Mapping[str, LocalArray]
+    ) -> None:
+        """`local_arrays` are by their symbols."""
         self.manifest = manifest
         self.parameters = entry.parameters
         self.parameter_bytes = 0
         self.local_bytes = 0
         self.shared_bytes = manifest.shared_bytes
-        self.windows: list[SharedWindow] = []
+        self.windows: dict[str, list[Window]] = {"shared": [], "local": []}
         self.constants: list[Variable] = []
         """The module's own global and constant variables. Their regions follow the buffers'."""
         self._places: dict[Variable, tuple[str, int]] = {}
-        self.window_shift = 32 - (_count_shared(module) + 1).bit_length()
+        self._local_arrays = local_arrays
+        counts = _count_variables(module)
+        self.window_shifts = {
+            "shared": 32 - (counts["shared"] + 1).bit_length(),
+            "local": 32 - (counts["local"] + 2).bit_length(),
+        }
         for parameter in entry.parameters:
             offset = round_up(self.parameter_bytes, parameter.alignment)
             self._places[parameter], self.parameter_bytes = ("param", offset), offset + parameter.size
@@ -61,35 +76,50 @@ class VariableLayout:
 
     def _allocate(self, variable: Variable) -> tuple[str, int]:
         if variable.space == "shared":
-            return "shared", self._open_window(variable)
+            return "shared", self._open_shared(variable)
         if variable.space in ("local", "param"):
-            offset = round_up(self.local_bytes, variable.alignment)
-            self.local_bytes = offset + variable.size
-            return "local", offset
+            return "local", self._open_local(variable)
         if variable.is_extern:
             raise UnsupportedError(f"the external variable {quote(variable.name)}")
         self.constants.append(variable)
         return "global", region_base(FIRST_BUFFER + len(self.manifest.bindings) + len(self.constants) - 1)
 
-    def _open_window(self, variable: Variable) -> int:
-        number, width = len(self.windows) + 1, 1 << self.window_shift
-        start = number * width + width // 4 + number * _WINDOW_STAGGER % (width // 4)
+    def _window_start(self, space: str, number: int) -> int:
+        width = 1 << self.window_shifts[space]
+        return number * width + width // 4 + number * _WINDOW_STAGGER % (width // 4)
+
+    def _open_shared(self, variable: Variable) -> int:
+        windows = self.windows["shared"]
+        start = self._window_start("shared", len(windows) + 1)
         if not variable.is_extern:
             offset = round_up(self.shared_bytes, variable.alignment)
             self.shared_bytes = offset + variable.size
-            self.windows.append(SharedWindow(variable.name, start + offset, offset, variable.size, 1))
+            windows.append(Window(variable.name, start + offset, offset, variable.size, 1))
             return start + offset
         array = next((array for array in self.manifest.shared_arrays if array.symbol == variable.name), None)
         if array is None:
-            self.windows.append(SharedWindow(variable.name, start, 0, self.manifest.shared_bytes, 1))
+            windows.append(Window(variable.name, start, 0, self.manifest.shared_bytes, 1))
         else:
-            window = SharedWindow(array.name, start + array.offset, array.offset, array.bytes, array.item_bytes)
-            self.windows.append(window)
+            windows.append(Window(array.name, start + array.offset, array.offset, array.bytes, array.item_bytes))
         return start
 
+    def _open_local(self, variable: Variable) -> int:
+        """The first window is for the parameters of all calls, since there may be thousands."""
+        offset = round_up(self.local_bytes, variable.alignment)
+        self.local_bytes = offset + variable.size
+        windows = self.windows["local"]
+        windows[:1] = [Window("", self._window_start("local", 1), 0, self.local_bytes, 1)]
+        if variable.space == "param":
+            return windows[0].address + offset
+        address = self._window_start("local", len(windows) + 1) + offset
+        array = self._local_arrays.get(variable.name, LocalArray("", 1))
+        windows.append(Window(array.name, address, offset, variable.size, array.item_bytes))
+        return address
 
-def _count_shared(module: Module) -> int:
+
+def _count_variables(module: Module) -> Counter[str]:
+    """By state space."""
     bodies = (function.body for function in module.functions.values())
     innermost = {item.scope for body in bodies for item in body if isinstance(item, Statement)}
     scopes = {scope for inner in innermost for scope in inner.chain()}
-    return sum(variable.space == "shared" for scope in scopes for variable in scope.variables.values())
+    return Counter(variable.space for scope in scopes for variable in scope.variables.values())

@@ -1,20 +1,23 @@
-"""Registers, and the threads that run an instruction together.
-
-A group reads each register once into a dense array of its own, so no instruction needs a mask, and a value that all its
-threads share costs no more than one thread's. Only when a group splits, merges or waits does it write back.
-"""
+"""The registers of a batch's threads, while no group holds them."""
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from app.simulator.checks.shadow import Touch
-from app.simulator.machine.threads import Array
+from app.simulator.numerics.arrays import Array
 
-if TYPE_CHECKING:
-    from app.simulator.machine.batch import CubeBatch
+
+@dataclass(slots=True)
+class RegisterTypes:
+    """A program's registers, by number."""
+
+    dtypes: list[np.dtype] = field(default_factory=list)
+    specials: dict[int, str] = field(default_factory=dict)
+
+    def add(self, dtype: np.dtype) -> int:
+        self.dtypes.append(dtype)
+        return len(self.dtypes) - 1
 
 
 class RegisterFile:
@@ -49,37 +52,3 @@ class RegisterFile:
         old[lanes] = values.view(old.dtype)
         self._values[register] = old
         self._private.add(register)
-
-
-class Group(dict[int, Array]):
-    """Maps a register to its values in these lanes. Steps replace a value; they never change one in place."""
-
-    def __init__(self, batch: "CubeBatch", lanes: Array) -> None:
-        self.batch = batch
-        self.lanes = batch.threads.all if len(lanes) == batch.threads.count else lanes
-        self.unsaved: set[int] = set()
-        self.accesses: dict[object, tuple[Array, int, Touch]] = {}
-        """Some recent loads and stores: the base's values, the offset from them, and what that came to."""
-
-    def __missing__(self, register: int) -> Array:
-        values = self[register] = self.batch.registers.load(register, self.lanes)
-        return values
-
-    @property
-    def is_everyone(self) -> bool:
-        return len(self.lanes) == self.batch.threads.alive
-
-    @cached_property
-    def warp(self) -> Array:
-        return self.batch.threads.pick(self.batch.threads.warp, self.lanes)
-
-    @cached_property
-    def present(self) -> Array:
-        """For each lane, the mask of its warp's threads that are in this group."""
-        return self.batch.threads.warp_masks(self.lanes).take(self.warp)
-
-    def save(self) -> None:
-        is_everyone = self.is_everyone
-        for register in self.unsaved:
-            self.batch.registers.save(register, self[register], self.lanes, is_everyone)
-        self.unsaved.clear()

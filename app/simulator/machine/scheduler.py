@@ -4,6 +4,8 @@ The threads at the earliest block run first, all together. Threads park at a gat
 end of each round of a loop that polls. Those that poll take the rest of their warp with them, so that it does not run
 ahead and meet the next plane op incomplete. When nothing can run, the parked threads try again. If that changes
 nothing, the held siblings go on alone; and if that changes nothing either, the run is stuck.
+
+In a random order, planes whose turn has not come are set aside, and turns are drawn again at each barrier and retry.
 """
 
 import heapq
@@ -11,17 +13,24 @@ import heapq
 import numpy as np
 
 from app.runtime.results import Finding
-from app.simulator.checks.findings import FaultError, who
 from app.simulator.machine.batch import CubeBatch
+from app.simulator.machine.blocks import Block
 from app.simulator.machine.budget import InconclusiveError
-from app.simulator.machine.registers import Group
-from app.simulator.machine.threads import Array, partition, spread
-from app.simulator.program import Block
+from app.simulator.machine.faults import FaultError, who
+from app.simulator.machine.group import Group
+from app.simulator.machine.turns import Turns
+from app.simulator.numerics.arrays import Array, partition, spread
 
 _PATIENCE = 16
 """Rounds for which siblings are held while a polling loop changes only its own registers."""
+_LONG_WAIT = 2_000
+"""Rounds without any change, after which the loops may be waiting for cubes that the batch lacks."""
 Places = dict[int, Array]
 """The lanes at each block, by rank."""
+
+
+class NeedsMoreCubesError(Exception):
+    """Threads wait, perhaps for cubes that the chip would run beside theirs."""
 
 
 def _put(places: Places, rank: int, lanes: Array) -> None:
@@ -30,8 +39,9 @@ def _put(places: Places, rank: int, lanes: Array) -> None:
 
 
 class Scheduler:
-    def __init__(self, batch: CubeBatch, blocks: list[Block]) -> None:
+    def __init__(self, batch: CubeBatch, blocks: list[Block], could_run_more: bool) -> None:
         self.batch = batch
+        self.could_run_more = could_run_more
         self.blocks = blocks
         self.ready: Places = {}
         self.ranks: list[int] = []
@@ -39,23 +49,52 @@ class Scheduler:
         self.parked: Places = {}
         self.polling: Places = {}
         self.held: Places = {}
+        self.later: Places = {}
+        self.turns = Turns(batch.threads) if batch.threads.grid.order.seed else None
+        self.barriers_seen = 0
         self.retrying: set[int] = set()
         self.progress = 0
         self.followers: dict[int, set[int]] = {}
 
     def run(self) -> None:
-        self._enqueue(0, self.batch.threads.all)
-        seen, idle_rounds, previous, last_release = -1, 0, None, None
+        threads = self.batch.threads
+        waves = threads.grid.order.waves(threads.cubes)
+        for wave in waves:
+            self._enqueue(0, threads.all[wave.start * threads.units : wave.stop * threads.units])
+            if wave is not waves[-1]:
+                self._run_until_idle()
+        self._run_to_the_end()
+
+    def _run_until_idle(self) -> None:
+        """Or for long, since a loop that waits for a later wave may change something in each round."""
+        seen = -1
+        for _ in range(_LONG_WAIT):
+            if not self._run_ready() or self._changes == seen:
+                return
+            seen = self._changes
+            self._retry()
+
+    def _run_to_the_end(self) -> None:
+        seen = -1
+        idle_rounds = 0
+        previous = None
+        last_release = None
         while self._run_ready():
-            idle_rounds, seen = idle_rounds + 1 if self._changes == seen else 0, self._changes
+            idle_rounds = idle_rounds + 1 if self._changes == seen else 0
+            seen = self._changes
+            if idle_rounds > _LONG_WAIT and self.could_run_more:
+                raise NeedsMoreCubesError
             state = self._state() if idle_rounds else None
-            is_frozen, previous = state is not None and state == previous, state
+            is_frozen = state is not None and state == previous
+            previous = state
             if self.held and (is_frozen or idle_rounds >= _PATIENCE):
                 while self.held and self._changes == seen:
                     self._wake(self.held)
                     self._run_ready()
                 release = self._changes, self._state()
-                is_frozen, last_release, seen = release == last_release, release, -1
+                is_frozen = release == last_release
+                last_release = release
+                seen = -1
             if not is_frozen:
                 self._retry()
             elif not self._pair_up_warp_barriers():
@@ -67,11 +106,23 @@ class Scheduler:
 
     def _run_ready(self) -> bool:
         """Until all threads wait or have exited. Says whether any is left."""
-        while self.ranks:
+        while self.ranks or self.later:
+            if not self.ranks:
+                assert self.turns
+                self.turns.advance()
+                self._wake(self.later)
             rank = heapq.heappop(self.ranks)
-            if rank in self.ready:
-                self._advance(Group(self.batch, self.ready.pop(rank)), self.blocks[rank])
+            if rank in self.ready and len(lanes := self._whose_turn_it_is(rank, self.ready.pop(rank))):
+                self._advance(Group(self.batch, lanes), self.blocks[rank])
         return self.batch.threads.alive > 0
+
+    def _whose_turn_it_is(self, rank: int, lanes: Array) -> Array:
+        """The others are set aside."""
+        if self.turns is None:
+            return lanes
+        are_later = self.turns.are_later(lanes)
+        _put(self.later, rank, lanes[are_later])
+        return lanes[~are_later]
 
     def _enqueue(self, rank: int, lanes: Array) -> None:
         if len(lanes) and rank not in self.ready:
@@ -84,6 +135,8 @@ class Scheduler:
         places.clear()
 
     def _retry(self) -> None:
+        if self.turns:
+            self.turns.draw()
         self.retrying = set(self.parked)
         self.batch.mbarriers.failed_waits.clear()
         self._wake(self.parked)
@@ -101,9 +154,14 @@ class Scheduler:
                 if (admitted := self._admit(group, block)) is None:
                     return
                 group = admitted
+                if self.turns and batch.barriers.changes != self.barriers_seen:
+                    self.barriers_seen = batch.barriers.changes
+                    self.turns.draw()
+                    self._wake(self.later)
+                    group.save()
+                    self._enqueue(block.rank, group.lanes)
+                    return
             is_admitted = False
-            if block.instructions and batch.meter.budget.counts_instructions:
-                batch.meter.instructions += block.instructions * len(np.unique(group.warp))
             if block.visible_line is not None and batch.barriers.waiting_count:
                 self._note_bypass(block, group.lanes)
             for step in block.steps:
@@ -211,7 +269,7 @@ class Scheduler:
         for _, positions in partition(threads.warp[waiting] << 32 | wanted[waiting]):
             members = waiting[positions]
             if threads.lane_bit[members].sum() == wanted[members[0]]:
-                self.batch.clocks.sync_lanes(members)
+                self.batch.events.lanes_synced(members)
                 released[members] = True
         for rank, lanes in list(self.parked.items()):
             if (going := released[lanes]).any():
@@ -225,11 +283,14 @@ class Scheduler:
         batch, threads = self.batch, self.batch.threads
         if findings := batch.mbarriers.stalls():
             return FaultError(*findings)
-        if self.polling and threads.first_cube + threads.cubes < threads.grid.cubes:
-            message = (
-                f"Units wait for a value, which may come from beyond the {threads.cubes:,} cubes that run at once."
-            )
-            return InconclusiveError(f"{message} A GPU does not promise to run more either: launch fewer cubes.")
+        if self.polling and self.could_run_more:
+            return NeedsMoreCubesError()
+        if self.polling and threads.grid.order.is_sample:
+            cause = "Units wait for a value, which may come from a cube outside the sample"
+            return InconclusiveError(cause, "Run all cubes.")
+        if self.polling and not threads.is_last_batch:
+            cause = f"Units wait for a value, which may come from beyond the {threads.cubes:,} cubes that run at once"
+            return InconclusiveError(cause, "The target's chip holds no more either: launch fewer cubes.")
         for latch, lanes in self.polling.items():
             access = threads.access("wait", lanes[0], self.blocks[latch].poll_line or 0)
             message = f"The loop of {who(access)} waits for a value that no unit is left to write."

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from app.simulator.machine.threads import WARP, Array, Threads, Triple, position
+from app.simulator.machine.threads import WARP, Threads, Triple, position
+from app.simulator.numerics.arrays import Array
 
 
 def _cube(threads: Threads) -> tuple[Any, ...]:
-    cubes = position(np.arange(threads.cubes) + threads.first_cube, threads.grid.cube_count)
+    cubes = position(
+        threads.grid.order.cubes_at(np.arange(threads.cubes) + threads.first_cube), threads.grid.cube_count
+    )
     return tuple(axis[:1] if (axis == axis[0]).all() else axis.repeat(threads.units) for axis in cubes)
 
 

@@ -1,22 +1,21 @@
 """The threads of the cubes that run together.
 
-A `lanes` array lists some of them by their number in the batch, in rising order. An array of values has one entry for
-each of those lanes, or just one entry when all share it.
+A `lanes` array lists some of them by their number in the batch, in rising order.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.runtime.results import Access
+from app.simulator.machine.order import Order
+from app.simulator.numerics.arrays import Array
+from ir.limits import PLANE_DIM
 
-Array = NDArray[Any]
 Triple = tuple[int, int, int]
-WARP = 32
+WARP = PLANE_DIM
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +23,7 @@ class Grid:
     cube_count: Triple
     cube_dim: Triple
     cluster_dim: Triple
+    order: Order
 
     @property
     def units(self) -> int:
@@ -31,11 +31,13 @@ class Grid:
 
     @property
     def cubes(self) -> int:
-        return math.prod(self.cube_count)
+        """How many run."""
+        return self.order.cubes
 
     def access(self, action: str, thread: int, line: int) -> Access:
-        """`thread` counts through the whole grid."""
-        cube, unit = divmod(int(thread), self.units)
+        """`thread` counts through all cubes, by their slots."""
+        slot, unit = divmod(int(thread), self.units)
+        cube = int(self.order.cubes_at(np.array([slot]))[0])
         return Access(action, position(cube, self.cube_count), position(unit, self.cube_dim), line or None)
 
 
@@ -64,6 +66,15 @@ class Threads:
         self.alive_in_cube = np.full(cubes, self.units)
         self.alive_in_warp = self.warp_masks(self.all)
 
+    @property
+    def is_last_batch(self) -> bool:
+        return self.first_cube + self.cubes == self.grid.cubes
+
+    @property
+    def cubes_finished(self) -> int:
+        """In the whole run."""
+        return self.first_cube + (int(np.count_nonzero(self.alive_in_cube == 0)) if self.alive else self.cubes)
+
     def pick(self, table: Array, lanes: Array) -> Array:
         """The lanes' entries of a table by thread. The result may be the table itself."""
         return table if lanes is self.all else table.take(lanes)
@@ -80,23 +91,3 @@ class Threads:
 
     def access(self, action: str, lane: int, line: int) -> Access:
         return self.grid.access(action, self.first + lane, line)
-
-
-def spread(values: Array, count: int) -> Array:
-    """One entry for each lane."""
-    return values if len(values) == count else values.repeat(count, axis=0)
-
-
-def subset(values: Array, chosen: Array) -> Array:
-    """The chosen lanes' values; a shared value stays shared."""
-    return values if len(values) == 1 else values[chosen]
-
-
-def partition(keys: Array) -> Iterator[tuple[int, Array]]:
-    """Each distinct key, with the positions at which it occurs."""
-    if len(keys) and (keys == keys[0]).all():
-        yield int(keys[0]), np.arange(len(keys))
-    elif len(keys):
-        order = np.argsort(keys, kind="stable")
-        for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-            yield int(keys[positions[0]]), positions

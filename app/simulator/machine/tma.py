@@ -7,7 +7,7 @@ import numpy as np
 
 from app.runtime.packing import LaunchError
 from app.runtime.tensor_maps import TensorMapLayout, swizzle_bytes
-from app.simulator.machine.threads import Array
+from app.simulator.numerics.arrays import Array
 from ir.diagnostics import Diagnostic
 
 OOB_NAN = b"\xf7\x7f"

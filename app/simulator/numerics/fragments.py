@@ -10,8 +10,9 @@ from types import MappingProxyType
 import numpy as np
 
 from app.runtime import floats
-from app.simulator.machine.threads import WARP, Array
+from app.simulator.numerics.arrays import Array
 from app.simulator.numerics.reals import REALS
+from ir.limits import PLANE_DIM
 
 ELEMENT_BITS = MappingProxyType(
     {
@@ -51,7 +52,7 @@ class Fragment:
 
     @property
     def registers(self) -> int:
-        return self.rows * self.columns * self.bits // WARP // max(self.bits, 32)
+        return self.rows * self.columns * self.bits // PLANE_DIM // max(self.bits, 32)
 
     @property
     def run(self) -> int:
@@ -79,7 +80,7 @@ class Fragment:
         else:
             tiles = matrices.reshape(-1, self.rows // 8, 8, self.columns // (4 * self.run), 4, self.run)
             codes = tiles.transpose(0, 2, 4, 3, 1, 5)
-        packed = join_elements(codes.reshape(len(matrices) * WARP, -1), self.bits)
+        packed = join_elements(codes.reshape(len(matrices) * PLANE_DIM, -1), self.bits)
         return packed.view(np.uint64 if self.bits == 64 else np.uint32)
 
     def values(self, registers: Array) -> Array:

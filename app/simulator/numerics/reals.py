@@ -1,13 +1,23 @@
 """The float types of PTX arithmetic, between their registers and NumPy floats."""
 
+import math
 from dataclasses import dataclass
 from types import MappingProxyType
 
 import numpy as np
 
 from app.runtime.floats import BF16, F16, Rounding
-from app.simulator.machine.threads import Array
+from app.simulator.numerics.arrays import Array
 from app.simulator.numerics.rounding import to_f32
+
+_NAN_OF_F32 = np.array([0x7FFF_FFFF], np.uint32).view(np.float32)
+
+
+def with_one_nan(values: Array) -> Array:
+    """f32 arithmetic has a single NaN result, with no payload."""
+    if math.isnan(np.minimum.reduce(values, axis=None)):
+        return np.where(np.isnan(values), _NAN_OF_F32, values)
+    return values
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +46,7 @@ class Real:
         elif self.is_half:
             values = (F16 if self.scalar == "f16" else BF16).encode(values, rounding).astype(np.uint16)
         elif self.scalar == "f32":
-            values = values if values.dtype == np.float32 else to_f32(values, rounding)
+            values = with_one_nan(values if values.dtype == np.float32 else to_f32(values, rounding))
         if self.lanes == 1:
             return values
         return np.ascontiguousarray(values).view(np.uint32 if self.is_half else np.uint64)[:, 0]

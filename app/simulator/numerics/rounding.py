@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from app.runtime.floats import F32, Rounding
-from app.simulator.machine.threads import Array
+from app.simulator.numerics.arrays import Array
 
 _SPLITTER = 2.0**27 + 1
 _SAFE_FACTORS = (2.0**-400, 2.0**400)

@@ -31,8 +31,8 @@ class BasicBlock:
     """The statement that chooses a successor: by its guard (false, then true), or else by its first operand."""
     successors: list["BasicBlock"] = field(default_factory=list)
     """Empty for the one block in which threads exit."""
-    instructions: int = 0
-    """With its branch, and each guarded one counted where its guard is tested."""
+    issued: list[int] = field(default_factory=list)
+    """The line of each instruction and branch. A guarded one counts where its guard is tested."""
 
 
 def link(module: Module, entry: Function) -> BasicBlock:
@@ -77,7 +77,8 @@ class _Linker:
 
     def _add(self, statement: Statement, frame: Frame, after_return: BasicBlock) -> None:
         opcode = statement.mnemonic.removesuffix(".uni")
-        self.block.instructions += 1
+        if statement.note is None:
+            self.block.issued.append(frame.call_line or statement.line)
         if opcode in ("bra", "ret", "exit"):
             target = self.exit if opcode == "exit" else after_return
             if opcode == "bra":

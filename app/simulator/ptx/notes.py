@@ -1,13 +1,23 @@
-"""Puts what the compiler's line table says onto the statements, which then stand for ops and no longer for lines."""
+"""Puts what the compiler's line table says onto the statements, which then stand for ops and no longer for lines.
+
+The compiler marks some places with an instruction that does nothing. Those get mnemonics of their own.
+"""
 
 from dataclasses import replace
 
-from app.simulator.ptx.syntax import Function, Label, Module, Statement
+from app.simulator.ptx.syntax import Function, Label, Module, Note, Statement
 from ir.cuda.abi import shared_symbol
 from ir.cuda.ptx.table import LineTable
 
 OVERRUN = "ck_overrun"
-"""The mnemonic of a statement that stands for an access to an array in registers."""
+"""An access to an array in registers, with its index."""
+CAUGHT = "ck_caught"
+"""An access that a checked index has dropped, with its index and the length."""
+UNDEFINED = "ck_undefined"
+"""Gives an item of an array in registers that nothing has written."""
+DECLARED = "ck_declared"
+"""An array in local memory starts anew, with its address."""
+MARKERS = (OVERRUN, CAUGHT, UNDEFINED, DECLARED)
 
 
 def site_of(op: int | None) -> int:
@@ -24,13 +34,23 @@ def apply_table(module: Module, entry: Function, table: LineTable) -> None:
     entry.body = [item if isinstance(item, Label) else _noted(item, module, table) for item in entry.body]
 
 
+def _marker(statement: Statement, opcode: str, note: Note) -> Statement:
+    return statement._replace(mnemonic=f"{opcode}.{statement.mnemonic.rpartition('.')[2]}", note=note)
+
+
 def _noted(statement: Statement, module: Module, table: LineTable) -> Statement:
     line = statement.line
     statement = statement._replace(line=site_of(table.ops[line - 1]))
     if line in table.elements:
         return statement._replace(element_sites=tuple(map(site_of, table.elements[line])))
     if line in table.overruns:
-        return statement._replace(mnemonic=statement.mnemonic.replace("mov", OVERRUN), overrun=table.overruns[line])
+        return _marker(statement, OVERRUN, table.overruns[line])
+    if line in table.caught:
+        return _marker(statement, CAUGHT, table.caught[line])
+    for opcode, declarations in ((UNDEFINED, table.undefined), (DECLARED, table.declared)):
+        if line in declarations:
+            declaration = declarations[line]
+            return _marker(statement._replace(line=site_of(declaration)), opcode, table.local_arrays[declaration])
     if line in table.arrays:
         target, symbol = statement.operands
         block = module.scope.variables.get(str(symbol))

@@ -3,6 +3,7 @@
 import math
 import re
 
+from app.simulator.ptx.literals import TYPE, integer_literal, type_bytes
 from app.simulator.ptx.syntax import (
     AddressOperand,
     Function,
@@ -36,8 +37,6 @@ _OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}(?:\|[^,]+)?|\([^)]*\)|[^,]+")
 _ADDRESS = re.compile(r"\[([\w$%]+)(?:\+?(-?\w+))?(?:,\{(.*)\})?\]")
 _QUALIFIERS = re.compile(r"(?:\s*\.align\s+\d+|\s*\.\w+)+")
 _DECLARATOR = re.compile(r"\s*([\w$%]+)\s*((?:\[\s*\d*\s*\]\s*)*)(?:=(.*))?", re.DOTALL)
-_TYPE = re.compile(r"pred|(?:[bsuf]|bf)(8|16|32|64)(x2)?")
-_INTEGER = re.compile(r"(-?)(?:0[xX]([0-9a-fA-F]+)|0[bB]([01]+)|(0[0-7]*)|([1-9]\d*))U?")
 _SPACES = ("global", "const", "shared", "local", "param")
 
 
@@ -48,19 +47,6 @@ def parse(text: str, own_lines: bool = False) -> Module:
 
 def _blank(comment: re.Match[str]) -> str:
     return " " + "\n" * comment[0].count("\n")
-
-
-def integer_literal(text: str) -> int | None:
-    if not (match := _INTEGER.fullmatch(text)):
-        return None
-    digits, base = next((d, b) for d, b in zip(match.groups()[1:], (16, 2, 8, 10), strict=True) if d)
-    return int(match[1] + digits, base)
-
-
-def type_bytes(name: str) -> int:
-    if not (match := _TYPE.fullmatch(name)):
-        raise UnsupportedError(f"the type {quote(name)}")
-    return int(match[1] or 8) // 8 * (2 if match[2] else 1)
 
 
 def _operands(text: str) -> list[Operand]:
@@ -91,7 +77,7 @@ def _split_declaration(text: str) -> tuple[list[str], str]:
 def _variables(text: str) -> list[Variable]:
     words, rest = _split_declaration(text)
     space = next((word for word in words if word in _SPACES), None)
-    element = next((word for word in words if _TYPE.fullmatch(word)), None)
+    element = next((word for word in words if TYPE.fullmatch(word)), None)
     declarators = [_DECLARATOR.fullmatch(piece) for piece in ([rest] if "=" in rest else rest.split(","))]
     if space is None or element is None or not all(declarators):
         raise UnsupportedError(f"the declaration {quote(text.strip())}")

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ir.cuda.ptx.table import Overrun
+from ir.cuda.ptx.table import Caught, LocalArray, Overrun
+
+Note = Overrun | Caught | LocalArray
 
 
 class UnsupportedError(Exception):
@@ -69,7 +71,8 @@ class Statement(NamedTuple):
     """Where a finding places it: a line of the CUDA source, or with a line table an op's site. 0 when unknown."""
     element_sites: tuple[int, ...] = ()
     """For an access that stands for several, the site of each element."""
-    overrun: Overrun | None = None
+    note: Note | None = None
+    """For a marker, what the compiler says of it."""
 
 
 @dataclass(slots=True)

@@ -142,6 +142,7 @@ TABLE: dict[OpDef, Emit] = {
     general.POISON: "{{}}",
     markers.UNDEFINED: "{{}}",
     markers.OVERRUN: _overrun,
+    markers.CAUGHT: lambda w, op: w.line(f"// The guard drops this {op.attrs['action']}"),
     ops.GENERIC_ADDRESS: "reinterpret_cast<u64>({0})",
     pinned.REGISTER: lambda w, op: w.line(f"{w.declare(op.result)} = 0;"),
     pinned.READ: "{0}",

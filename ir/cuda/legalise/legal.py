@@ -98,7 +98,15 @@ _AS_THEY_ARE = (
     *(general.POISON, general.REINTERPRET_CAST, general.COMMENT, vector.CONSTRUCT, vector.EXTRACT),
     *(launch.BUFFER_LEN, launch.LEN, launch.RANK, launch.SHAPE, launch.STRIDE, launch.TENSOR_MAP_DATA),
     *(ops.ADDRESS_BITS, ops.GENERIC_ADDRESS, ops.ACTIVE_MASK, ops.SHUFFLE, ops.VOTE, ops.BALLOT, ops.REDUCE),
-    *(markers.UNDEFINED, markers.OVERRUN, pinned.REGISTER, pinned.READ, pinned.WRITE, ops.SHARED_ADDRESS),
+    *(
+        markers.UNDEFINED,
+        markers.OVERRUN,
+        markers.CAUGHT,
+        pinned.REGISTER,
+        pinned.READ,
+        pinned.WRITE,
+        ops.SHARED_ADDRESS,
+    ),
 )
 LEGAL: dict[OpDef, Rule] = {
     **dict.fromkeys(_ON_WORDS, _on(*WORDS)),

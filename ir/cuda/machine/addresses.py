@@ -62,7 +62,10 @@ def _variable(b: Machine, op: Op) -> Value:
     base = b(ops.VARIABLE, ty=address_type(pointer), declaration=op.origin, alignment=alignment)
     variable = Address(pointer, base, placement.offset)
     if pointer.space == "Local":
-        _initialise(b, variable, initial_items(op.attrs))
+        items = initial_items(op.attrs)
+        _initialise(b, variable, items)
+        if items is None and isinstance(pointer.pointee, Array) and pointer.pointee.length:
+            b.do(markers.DECLARED, base, array=op.origin)
     return variable
 
 

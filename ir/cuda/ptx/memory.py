@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from ir.core import Const, Op
+from ir.cuda.abi import local_symbol
 from ir.cuda.machine import ops
 from ir.cuda.machine.registers import size_in_memory
-from ir.cuda.ptx.table import Overrun
-from ir.cuda.ptx.writer import LONGS, PINNED, Print, PtxWriter
+from ir.cuda.ptx.table import Caught, LocalArray, Overrun
+from ir.cuda.ptx.writer import LONGS, PINNED, PREDICATES, WORDS, Print, PtxWriter
 from ir.declare import OpDef
+from ir.dialects.memory import DECLARE_VARIABLE
 from ir.numbers import to_bits
 from ir.passes import markers, pinned
 from ir.passes.places import initial_items
-from ir.types import HALVES, U32, Kind, Scalar, Type, member_of
+from ir.types import HALVES, U32, Kind, Scalar, Type, item_of, member_of
 
 SHARED_SYMBOL = "ck_shared"
 
@@ -54,7 +56,8 @@ def _variable(w: PtxWriter, op: Op) -> None:
         symbol = SHARED_SYMBOL
         w.before_entry[symbol] = f".extern .shared .align {alignment} .b8 {symbol}[];"
     elif space == "Local":
-        symbol = f"ck_local_{number}"
+        symbol = local_symbol(number)
+        _note_local_array(w, number)
         w.locals[symbol] = f".local .align {alignment} .b8 {symbol}[{size_in_memory(ty) or 1}];"
     else:
         symbol = f"ck_constant_{number}"
@@ -84,7 +87,16 @@ def _tensor_map(w: PtxWriter, op: Op) -> None:
     w.line("\tcvta.param.u64 %s, %s;", w.define(op.result), address)
 
 
+def _note_local_array(w: PtxWriter, declaration: int) -> None:
+    """A variable that a pass made has its origin's number, and is named as a whole."""
+    op = w.kernel.sources[declaration][0]
+    is_declared = op.definition is DECLARE_VARIABLE
+    item_bytes = size_in_memory(item_of(op.attrs["value_ty"])) if is_declared else 1
+    w.notes.local_arrays[declaration] = LocalArray((is_declared and op.result.name) or "local", item_bytes or 1)
+
+
 def _undefined(w: PtxWriter, op: Op) -> None:
+    _note_local_array(w, op.attrs["array"])
     w.notes.undefined[len(w.lines)] = op.attrs["array"]
     w.move(w.define(op.result), w.source(Const(U32, 0)))
 
@@ -95,6 +107,17 @@ def _overrun(w: PtxWriter, op: Op) -> None:
     source, ty = w.source(index), w.mnemonic("{type}", index.type)
     w.notes.overruns[len(w.lines)] = Overrun(variable.name or "", op.attrs["items"], op.attrs["action"])
     w.line(f"\tmov.{ty} %s, %s; // The index of a {op.attrs['action']}", w.fresh(source.family), source)
+
+
+def _declared(w: PtxWriter, op: Op) -> None:
+    w.notes.declared[len(w.lines)] = op.attrs["array"]
+    w.line("\tmov.u32 %s, %s; // The array starts undefined", w.fresh(WORDS), w.source(op.operands[0]))
+
+
+def _caught(w: PtxWriter, op: Op) -> None:
+    w.notes.caught[len(w.lines)] = Caught(op.attrs["name"], op.attrs["action"])
+    form = f"\tsetp.lt.s64 %s, %s, %s; // The guard drops this {op.attrs['action']}"
+    w.line(form, w.fresh(PREDICATES), *map(w.source, op.operands))
 
 
 def _pinned_register(w: PtxWriter, op: Op) -> None:
@@ -112,4 +135,6 @@ TABLE: dict[OpDef, Print] = {
     pinned.WRITE: lambda w, op: w.move(*map(w.source, op.operands)),
     markers.UNDEFINED: _undefined,
     markers.OVERRUN: _overrun,
+    markers.DECLARED: _declared,
+    markers.CAUGHT: _caught,
 }

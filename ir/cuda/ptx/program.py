@@ -61,7 +61,14 @@ def print_ptx(
 
     notes = w.notes
     table = LineTable(
-        ops, by_line(notes.elements), by_line(notes.arrays), by_line(notes.undefined), by_line(notes.overruns)
+        ops=ops,
+        elements=by_line(notes.elements),
+        arrays=by_line(notes.arrays),
+        undefined=by_line(notes.undefined),
+        overruns=by_line(notes.overruns),
+        declared=by_line(notes.declared),
+        caught=by_line(notes.caught),
+        local_arrays=notes.local_arrays,
     )
     return Ptx("\n".join([*texts, "}", *w.after_entry.values(), ""]), table)
 

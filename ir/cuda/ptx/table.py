@@ -20,6 +20,21 @@ class Overrun:
 
 
 @dataclass(frozen=True, slots=True)
+class Caught:
+    """An access that a checked index drops."""
+
+    array: str
+    """Empty if the pointer does not show it."""
+    action: Literal["read", "write", "atomic"]
+
+
+@dataclass(frozen=True, slots=True)
+class LocalArray:
+    name: str
+    item_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
 class LineTable:
     ops: list[int | None] = field(default_factory=list)
     """The op that each line comes from, the first line's first."""
@@ -31,3 +46,9 @@ class LineTable:
     """For a line whose result stands for what was never written, the op that declares that array."""
     overruns: dict[int, Overrun] = field(default_factory=dict)
     """Each such line moves the index to a register that nothing reads."""
+    declared: dict[int, int] = field(default_factory=dict)
+    """For a line that does the same with a local array's address when it starts undefined, the op that declares it."""
+    caught: dict[int, Caught] = field(default_factory=dict)
+    """Each such line compares the index with the length, and nothing reads the result."""
+    local_arrays: dict[int, LocalArray] = field(default_factory=dict)
+    """By the op that declares each. It has those in memory, and those in registers that have undefined items."""

@@ -1,0 +1,57 @@
+"""Points what a run found and counted into the request."""
+
+from dataclasses import dataclass
+
+from app.child.sources import Source
+from app.models.answers import CountedOp, CountersAnswer, Placed, PlacedAccess, PlacedFinding
+from app.runtime.blame import blame
+from app.runtime.profiles import Profile
+from app.runtime.results import Access, Finding
+from app.store.records import Artifact
+
+
+@dataclass(frozen=True, slots=True)
+class Placer:
+    source: Source
+    artifact: Artifact
+
+    def finding(self, finding: Finding) -> PlacedFinding:
+        numbers = [self._op_of(access, finding.array) for access in finding.accesses]
+        accesses = [
+            PlacedAccess(action=access.action, cube=access.cube, unit=access.unit, **dict(self._place(number)))
+            for access, number in zip(finding.accesses, numbers, strict=True)
+        ]
+        return PlacedFinding(
+            kind=finding.kind,
+            message=finding.message,
+            array=finding.array,
+            index=finding.index,
+            accesses=accesses,
+            count=finding.count,
+            seed=finding.seed,
+            **dict(self._place(next(iter(numbers), None))),
+        )
+
+    def counters(self, profile: Profile) -> CountersAnswer:
+        return CountersAnswer(
+            totals=profile.totals,
+            ops=[CountedOp(counts=op.counts, problems=op.problems, **dict(self._place(op.op))) for op in profile.ops],
+            active_lanes=profile.active_lanes,
+            estimate=profile.estimate,
+            cubes_run=profile.cubes_run,
+            cubes=profile.cubes,
+            roofline=profile.roofline,
+        )
+
+    def _op_of(self, access: Access, array: str | None) -> int | None:
+        if self.artifact.table is not None:
+            return access.op
+        line_ops = self.artifact.line_ops
+        line = access.cuda_line or 0
+        return blame(self.source.kernel, line_ops[line - 1] if 0 < line <= len(line_ops) else None, access, array)
+
+    def _place(self, op_number: int | None) -> Placed:
+        if op_number is None:
+            return Placed()
+        site = self.source.locate(op_number)
+        return Placed(op=site.op, pointer=site.pointer, line=site.line, op_number=op_number, source=site.source)

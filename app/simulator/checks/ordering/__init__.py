@@ -1,0 +1,1 @@
+"""Happens-before: which earlier accesses each thread is ordered after."""

@@ -1,0 +1,169 @@
+"""What barriers tell the threads of a cube about each other.
+
+A thread knows of another's accesses below some time, through three means, cheapest first: a floor for its cube, a floor
+for its warp, and a vector clock. A clock has a column for each unit of a cube, and one for each channel, which stands
+for the copies that one barrier object completes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.simulator.checks.ordering.records import ASYNC, AUTHOR_MASK, MANY, THREAD_MASK, TIME_SHIFT, Timeline
+from app.simulator.machine.threads import WARP, Threads
+from app.simulator.numerics.arrays import Array, partition
+
+CHANNELS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """What some threads knew at one time. Each array but `clocks` has an entry for each of them."""
+
+    time: int
+    cubes: Array
+    units: Array
+    cube_floors: Array
+    warp_floors: Array
+    views: Array
+    clocks: Array
+
+    @property
+    def bytes(self) -> int:
+        return 32 * len(self.cubes) + self.clocks.nbytes
+
+    def pooled(self, positions: slice | Array = slice(None)) -> tuple[Array, Array]:
+        """The cubes of these threads, and for each a clock of all that its threads among them knew."""
+        cubes, rows = np.unique(self.cubes[positions], return_inverse=True)
+        units = self.units[positions]
+        width = self.clocks.shape[1]
+        floors = np.zeros((len(cubes), width // WARP + 1), np.int32)
+        floors[rows, units // WARP] = self.warp_floors[positions]
+        known = floors.repeat(WARP, axis=1)[:, :width]
+        known[:, -CHANNELS:] = 0
+        floors[rows, 0] = self.cube_floors[positions]
+        known = np.maximum(known, floors[:, :1])
+        if len(self.clocks) > 1 or self.clocks.any():
+            views, firsts = np.unique(self.views[positions], return_index=True)
+            np.maximum.at(known, rows[firsts], self.clocks[views])
+        known[rows, units] = self.time
+        return cubes, known
+
+
+class Clocks:
+    """Of one batch."""
+
+    def __init__(self, threads: Threads, timeline: Timeline) -> None:
+        self.threads = threads
+        self.timeline = timeline
+        self.width = threads.units + CHANNELS
+        self.cube_floor = np.zeros(threads.cubes, np.int32)
+        """It is replaced and never changed, so an old one says what was known then."""
+        self.warp_floor = np.zeros(threads.warps, np.int32)
+        self.last_write = np.zeros(threads.count, np.int32)
+        # Threads that synchronised alike share a vector clock, so a table of a few rows serves them all.
+        self._view = np.zeros(threads.count, np.int32)
+        self._rows = self.new_clock()[None]
+        self._row_count = 1
+
+    def new_clock(self) -> Array:
+        return np.zeros(self.width, np.int32)
+
+    def records(self, time: int, lanes: Array, flags: int = 0) -> Array:
+        return lanes + ((time << TIME_SHIFT) + flags + self.threads.first)
+
+    def lanes_of(self, records: Array) -> Array:
+        return (records & THREAD_MASK) - self.threads.first
+
+    def cubes_of(self, records: Array) -> Array:
+        """Their slots in the grid."""
+        return (records & THREAD_MASK) // self.threads.units
+
+    def columns_of(self, records: Array) -> Array:
+        units = self.threads.units
+        channels = np.frombuffer(self.timeline.channels, np.uint8)[records >> TIME_SHIFT].astype(np.int64)
+        return np.where(records & ASYNC, units + channels, (records & THREAD_MASK) % units)
+
+    def unordered(self, records: Array, lanes: Array) -> Array:
+        """The positions at which a record is of an access that the lane is not ordered after."""
+        threads = self.threads
+        at = np.flatnonzero((records != 0) & ((records & AUTHOR_MASK) != lanes + threads.first))
+        if not len(at):
+            return at
+        if len(at) < len(records):
+            records = records[at]
+            lanes = lanes[at]
+        cube = threads.cube.take(lanes)
+        unit = (records & THREAD_MASK) - (cube * threads.units + threads.first)
+        same_cube = unit.view(np.uint64) < threads.units
+        left = np.flatnonzero(~same_cube | (records >> TIME_SHIFT >= self.cube_floor.take(cube)))
+        if len(left):
+            left = left[~self._known(records[left], lanes[left], unit[left], same_cube[left])]
+        return at[left]
+
+    def _known(self, records: Array, lanes: Array, unit: Array, same_cube: Array) -> Array:
+        threads = self.threads
+        time = records >> TIME_SHIFT
+        same_warp = same_cube & (records & ASYNC == 0) & (unit // WARP == threads.unit[lanes] // WARP)
+        known: Array = same_warp & (time < self.warp_floor[threads.warp[lanes]])
+        known |= ((records & MANY) != 0) & (self.last_write[lanes] >= time)
+        if self._row_count > 1:
+            known |= same_cube & (time < self._rows[self._view[lanes], self.columns_of(records)])
+        return known
+
+    def sync_cubes(self, cubes: Array) -> None:
+        self.cube_floor = self.cube_floor.copy()
+        self.cube_floor[cubes] = self.timeline.now
+        if self._row_count > 1:
+            self._view.reshape(self.threads.cubes, -1)[cubes] = 0
+
+    def sync_warps(self, lanes: Array) -> None:
+        """`lanes` holds every living thread of its warps."""
+        warps = self.threads.pick(self.threads.warp, lanes)
+        self.warp_floor[warps] = self.timeline.now
+        if self._row_count > 1:
+            view = self._view[lanes]
+            differs = (warps[1:] == warps[:-1]) & (view[1:] != view[:-1])
+            for warp in np.unique(warps[1:][differs]) if differs.any() else ():
+                self.sync_lanes(lanes[warps == warp])
+
+    def sync_lanes(self, lanes: Array) -> None:
+        """Order some threads of one cube after each other."""
+        clock = self.new_clock()
+        self.release(lanes, clock)
+        self.acquire(lanes, clock)
+
+    def release(self, lanes: Array, clock: Array) -> None:
+        """Add to a clock all that these threads of one cube know."""
+        threads = self.threads
+        np.maximum(clock, self._rows[np.unique(self._view[lanes])].max(axis=0), out=clock)
+        first_warp = threads.cube[lanes[0]] * threads.warps_per_cube
+        floors = np.zeros(threads.warps_per_cube, np.int32)
+        floors[threads.warp[lanes] - first_warp] = self.warp_floor[threads.warp[lanes]]
+        np.maximum(clock[: threads.units], floors.repeat(WARP)[: threads.units], out=clock[: threads.units])
+        clock[threads.unit[lanes]] = self.timeline.now
+
+    def acquire(self, lanes: Array, clock: Array) -> None:
+        """Let these threads of one cube know all that a clock holds."""
+        for _, positions in partition(self._view[lanes]):
+            if self._row_count == len(self._rows):
+                self._drop_unused_rows()
+            self._rows[self._row_count] = np.maximum(self._rows[self._view[lanes[positions[0]]]], clock)
+            self._view[lanes[positions]] = self._row_count
+            self._row_count += 1
+
+    def _drop_unused_rows(self) -> None:
+        used = np.union1d(self._view, [0])
+        self._view = np.searchsorted(used, self._view).astype(np.int32)
+        self._rows = np.pad(self._rows[used], ((0, len(used) + 256), (0, 0)))
+        self._row_count = len(used)
+
+    def snapshot(self, lanes: Array) -> Snapshot:
+        """Its cubes are numbered within the batch."""
+        threads = self.threads
+        cubes = threads.cube[lanes]
+        used, views = np.unique(self._view[lanes], return_inverse=True)
+        warp_floors = self.warp_floor[threads.warp[lanes]]
+        return Snapshot(
+            self.timeline.now, cubes, threads.unit[lanes], self.cube_floor[cubes], warp_floors, views, self._rows[used]
+        )

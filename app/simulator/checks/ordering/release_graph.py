@@ -1,0 +1,191 @@
+"""What atomics have carried from thread to thread, as a graph that is searched only when a race is in doubt.
+
+A node stands for a set of accesses, and 0 for none. A vector clock for each would take a time for every thread of the
+grid, where a node takes a few words.
+"""
+
+import heapq
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.simulator.checks.ordering.clocks import Snapshot
+from app.simulator.machine.budget import Meter
+from app.simulator.numerics.arrays import Array, partition, run_starts
+
+ANY_CUBE = -1
+"""The reach of a path on which every fence and atomic has device scope. Any other path stays within one cube."""
+_LOW_32_BITS = 0xFFFF_FFFF
+_MOST_CLOCKS_KEPT = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class Joins:
+    """Nodes that each stand for two earlier ones."""
+
+    left: Array
+    right: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Releases:
+    """The nodes of one atomic instruction: one for each address and cube, in the order in which they wrote.
+
+    A read-modify-write passes on what was at its address, so the nodes of one address make a chain.
+    """
+
+    writers: Snapshot
+    first_cube: int
+    bounds: Array
+    """Where each node's threads start in `writers`, and where the last one's end."""
+    chain_starts: Array
+    previous: Array
+    """The node that was at the address before this instruction."""
+    acquired_near: Array
+    acquired_far: Array
+    fenced_cubes: Array
+    fenced_near: Array
+    """A clock for each of those cubes, of the accesses that any fence has covered."""
+    fenced_far: Array | None
+    """The same for fences of device scope. None if the atomic's own scope is the cube."""
+
+
+class ReleaseGraph:
+    def __init__(self, meter: Meter) -> None:
+        self.has_narrow_releases = False
+        self.meter = meter
+        self._size = 1
+        self._firsts: list[int] = []
+        self._parts: list[Joins | Releases] = []
+        self._searches: dict[tuple[int, int, int], _Search] = {}
+        self.clocks_kept = 0
+
+    def _append(self, part: Joins | Releases, count: int, size: int) -> Array:
+        self.meter.allocate(size)
+        self._firsts.append(self._size)
+        self._parts.append(part)
+        self._size += count
+        return np.arange(self._size - count, self._size)
+
+    def add(self, releases: Releases) -> Array:
+        near, far = releases.fenced_near, releases.fenced_far
+        self.has_narrow_releases |= far is None or not np.array_equal(near, far)
+        count = len(releases.previous)
+        return self._append(releases, count, releases.writers.bytes + 2 * near.nbytes + 40 * count + 1024)
+
+    def part_of(self, node: int) -> tuple[Joins | Releases, int]:
+        """With the number of its first node."""
+        place = bisect_right(self._firsts, node) - 1
+        return self._parts[place], self._firsts[place]
+
+    def join(self, left: Array, right: Array) -> Array:
+        """Equal pairs give one node."""
+        joined = np.maximum(left, right)
+        are_two = (left != right) & (left != 0) & (right != 0)
+        if are_two.any():
+            pairs, which = np.unique(left[are_two] << 32 | right[are_two], return_inverse=True)
+            joined[are_two] = self._append(Joins(pairs >> 32, pairs & _LOW_32_BITS), len(pairs), 2 * pairs.nbytes)[
+                which
+            ]
+        return joined
+
+    def join_by_team(self, teams: Array, nodes: Array, count: int) -> Array:
+        """`nodes` has rows with an entry for each of `teams`. Each comes back with one for each team's number."""
+        pairs = ((np.arange(len(nodes))[:, None] * count + teams) << 32 | nodes)[nodes != 0]
+        pairs = np.unique(pairs[run_starts(pairs)])
+        places = pairs >> 32
+        members = pairs & _LOW_32_BITS
+        while not (starts := run_starts(places)).all():
+            positions = np.arange(len(places))
+            is_second = (positions - np.maximum.accumulate(positions * starts)) % 2 == 1
+            seconds = positions[is_second]
+            members[seconds - 1] = self.join(members[seconds - 1], members[seconds])
+            places = places[~is_second]
+            members = members[~is_second]
+        joined = np.zeros(len(nodes) * count, np.int64)
+        joined[places] = members
+        return joined.reshape(len(nodes), count)
+
+    def covers(self, far: int, near: int, reader: int, accesses: tuple[Array, Array, Array]) -> Array:
+        """For each access, by its cube, column and time: whether a thread of the cube `reader` knows of it."""
+        start = (far, 0, ANY_CUBE) if self.adds_nothing(near, far) else (far, near, reader)
+        if self.clocks_kept > _MOST_CLOCKS_KEPT:
+            self._searches.clear()
+            self.clocks_kept = 0
+        if start not in self._searches:
+            self._searches[start] = _Search(*start)
+            self.clocks_kept += 1
+        return self._searches[start].covers(self, *accesses)
+
+    def adds_nothing(self, near: int, far: int) -> bool:
+        return not near or (near == far and not self.has_narrow_releases)
+
+
+class _Search:
+    """Goes back from the newest nodes, and only as far as it must. The next question takes it on from there."""
+
+    def __init__(self, far: int, near: int, reader: int) -> None:
+        self._clocks: dict[int, Array] = {}
+        self._frontier: list[tuple[int, int]] = []
+        self._seen: dict[tuple[int, int], int] = {}
+        """By a join or the start of a chain, and a reach: how far it has been followed."""
+        self._push(far, ANY_CUBE)
+        self._push(near, reader)
+
+    def _push(self, node: int, reach: int) -> None:
+        if node:
+            heapq.heappush(self._frontier, (-int(node), reach))
+
+    def covers(self, graph: ReleaseGraph, cubes: Array, columns: Array, times: Array) -> Array:
+        covered = np.zeros(len(cubes), bool)
+        in_doubt = dict(partition(cubes))
+        learnt = [cube for cube in in_doubt if cube in self._clocks]
+        while True:
+            for cube in learnt:
+                if cube in in_doubt:
+                    at = in_doubt[cube]
+                    covered[at] = times[at] < self._clocks[cube][columns[at]]
+                    if covered[at].all():
+                        del in_doubt[cube]
+            if not in_doubt or not self._frontier:
+                return covered
+            graph.meter.count(0)
+            learnt = list(self._visit_next(graph))
+
+    def _visit_next(self, graph: ReleaseGraph) -> Iterator[int]:
+        """Gives the cubes of which it has learnt more."""
+        negated, reach = heapq.heappop(self._frontier)
+        part, first = graph.part_of(-negated)
+        place = -negated - first
+        start = place if isinstance(part, Joins) else int(part.chain_starts[place])
+        unseen = self._seen.get((first + start, reach), start)
+        if unseen > place:
+            return
+        self._seen[first + start, reach] = place + 1
+        if isinstance(part, Joins):
+            self._push(part.left[place], reach)
+            self._push(part.right[place], reach)
+        else:
+            self._push(part.previous[place], reach)
+            yield from self._learn(graph, part, np.arange(unseen, place + 1), reach)
+
+    def _learn(self, graph: ReleaseGraph, releases: Releases, places: Array, reach: int) -> Iterator[int]:
+        fenced = releases.fenced_far if reach == ANY_CUBE else releases.fenced_near
+        writers = releases.writers.cubes[releases.bounds[places]] + releases.first_cube
+        if reach != ANY_CUBE:
+            places = places[writers == reach]  # A chain has one node for a cube.
+            writers = writers[writers == reach]
+        if fenced is None or not len(places):
+            return
+        for far, near, cube in zip(releases.acquired_far[places], releases.acquired_near[places], writers, strict=True):
+            self._push(far, ANY_CUBE)
+            if not graph.adds_nothing(near, far):
+                self._push(near, int(cube))
+        cubes, known = releases.writers.pooled(slice(releases.bounds[places[0]], releases.bounds[places[-1] + 1]))
+        published = np.minimum(known, fenced[np.searchsorted(releases.fenced_cubes, cubes)])
+        graph.clocks_kept += len(cubes)
+        for cube, clock in zip((cubes + releases.first_cube).tolist(), published, strict=True):
+            self._clocks[cube] = np.maximum(self._clocks[cube], clock) if cube in self._clocks else clock
+            yield cube

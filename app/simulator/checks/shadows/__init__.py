@@ -1,0 +1,1 @@
+"""How the checks remember accesses that many threads may make at once."""

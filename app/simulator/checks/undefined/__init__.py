@@ -1,0 +1,1 @@
+"""Follows undefined values through registers and memory, to where they matter."""

@@ -1,0 +1,47 @@
+"""Which registers could ever hold undefined bits. Instructions that have none of them run as they are."""
+
+from collections import defaultdict
+
+from app.simulator.instructions.decoded import Code, Instruction
+from app.simulator.ptx import notes
+
+_SPACES = ("global", "shared", "local")
+
+
+def _spaces_of(instruction: Instruction) -> set[str]:
+    spaces = instruction.traits.spaces
+    return set(_SPACES if "generic" in spaces else spaces)
+
+
+def reachable_registers(code: Code, starts_in_buffers: bool) -> set[int]:
+    """It takes no account of order: a register or a state space that gets such bits anywhere has them everywhere."""
+    instructions = code.instructions
+    work: list[int | str] = ["global"] if starts_in_buffers else []
+    for instruction in instructions:
+        if instruction.opcode in (notes.UNDEFINED, "shfl"):
+            work += instruction.traits.writes
+        elif instruction.opcode == notes.DECLARED:
+            work.append("local")
+    if not work:
+        return set()
+    flows: defaultdict[int | str, list[int | str]] = defaultdict(list)
+    for instruction in instructions:
+        traits = instruction.traits
+        if traits.direction == "load":
+            for space in _spaces_of(instruction):
+                flows[space] += traits.writes
+        elif traits.direction == "store":
+            for register in traits.reads:
+                flows[register] += _spaces_of(instruction) - {"global"}  # Only a copy of a buffer's bits gets there.
+        elif instruction.opcode == "cp":
+            flows["global"].append("shared")
+        else:
+            for register in traits.reads:
+                flows[register] += traits.writes
+    reached: set[int | str] = set()
+    while work:
+        place = work.pop()
+        if place not in reached:
+            reached.add(place)
+            work += flows[place]
+    return {place for place in reached if isinstance(place, int)}

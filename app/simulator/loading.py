@@ -1,0 +1,79 @@
+"""From a kernel's PTX to its decoded instructions."""
+
+from app.simulator.instructions import decode
+from app.simulator.instructions.decoded import Branch, Code, Instruction, Section
+from app.simulator.instructions.decoding import Decoder, Registers
+from app.simulator.machine.layout import VariableLayout
+from app.simulator.ptx.flow import order_blocks
+from app.simulator.ptx.linker import BasicBlock, Frame, link
+from app.simulator.ptx.literals import literal_bits
+from app.simulator.ptx.notes import apply_table
+from app.simulator.ptx.parser import parse
+from app.simulator.ptx.syntax import Statement, UnsupportedError
+from ir.cuda.abi import local_symbol
+from ir.cuda.manifest import Manifest
+from ir.cuda.ptx.table import LineTable
+from ir.diagnostics import Diagnostic, KernelError, quote
+
+
+def load(ptx: str, manifest: Manifest, table: LineTable | None = None) -> Code:
+    """Raises `KernelError` for any PTX that the simulator does not know."""
+    try:
+        module = parse(ptx, own_lines=table is not None)
+        entry = module.functions[manifest.entry]
+        local_arrays = {}
+        if table:
+            apply_table(module, entry, table)
+            local_arrays = {local_symbol(number): array for number, array in table.local_arrays.items()}
+        loader = _Loader(VariableLayout(module, entry, manifest, local_arrays), has_table=table is not None)
+        return loader.load(order_blocks(link(module, entry)))
+    except UnsupportedError as error:
+        message = f"The simulator does not support {error}. Run this kernel on a GPU, or avoid that feature."
+        raise KernelError([Diagnostic("unsupported-ptx", "error", message, "")]) from None
+
+
+def _is_pasted(statement: Statement, frame: Frame) -> bool:
+    """The entry function's own statements are in the scope just inside the module's."""
+    outer = statement.scope.parent
+    return bool(frame.call_line) or (outer is not None and outer.parent is not None)
+
+
+class _Loader:
+    def __init__(self, layout: VariableLayout, has_table: bool) -> None:
+        self.layout = layout
+        self.has_table = has_table
+        self.registers = Registers()
+
+    def load(self, ordered: list[BasicBlock]) -> Code:
+        places = {basic: place for place, basic in enumerate(ordered)}
+        sections = [
+            Section(
+                [self._instruction(statement, frame) for statement, frame in basic.statements],
+                self._branch(*basic.selector) if basic.selector else None,
+                [places[successor] for successor in basic.successors],
+                basic.issued,
+            )
+            for basic in ordered
+        ]
+        for variable in self.layout.constants:  # A run must not be the first to meet one that we cannot read.
+            for text in variable.initialiser:
+                literal_bits(text, variable.type)
+        return Code(sections, self.registers.types, self.layout, self.has_table)
+
+    def _instruction(self, statement: Statement, frame: Frame) -> Instruction:
+        ins = Decoder(statement, frame, self.registers, self.layout)
+        try:
+            decoded = decode(ins)
+            if ins.modifiers:
+                raise UnsupportedError(f"the modifier {quote('.' + ins.modifiers[0])}")
+        except UnsupportedError as error:
+            where = f" (line {ins.line} of the CUDA source)" if ins.line and not self.has_table else ""
+            raise UnsupportedError(f"{error} in the PTX {quote(statement.mnemonic)}{where}") from None
+        parts = (decoded,) if callable(decoded) else tuple(decoded)
+        return Instruction(statement, ins.opcode, ins.line, parts, ins.traits, _is_pasted(statement, frame))
+
+    def _branch(self, statement: Statement, frame: Frame) -> Branch:
+        ins = Decoder(statement, frame, self.registers, self.layout)
+        selector = ins.source(statement.guard, "pred") if statement.guard else ins.source(statement.operands[0], "u32")
+        is_predication = ins.opcode not in ("bra", "brx", "ret", "exit")
+        return Branch(selector, ins.traits.reads, ins.line, _is_pasted(statement, frame), is_predication)

@@ -1,0 +1,110 @@
+"""What the machine tells its observers. Each event is about whole arrays of threads."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Literal
+
+from app.simulator.machine.barrier_objects import Mbarrier
+from app.simulator.machine.regions import Touch, Transfer
+from app.simulator.machine.threads import Threads
+from app.simulator.numerics.arrays import Array
+
+ProxySpace = Literal["shared", "global", "barrier inits"]
+
+
+class Observer:
+    """Watches one run of a launch, and changes nothing in it. It overrides the events that it wants."""
+
+    def batch_started(self, threads: Threads) -> None:
+        """Until the next one, `lanes` number these threads."""
+
+    def batch_ended(self) -> None:
+        """Its cubes' shared and local memory is gone."""
+
+    def read(self, touch: Touch) -> None:
+        """A load, the start of a copy's source, or any use of a barrier object."""
+
+    def writing(self, touch: Touch, rows: Array) -> None:
+        """A store or the start of a copy's destination, while memory has the old bytes. One row may serve all."""
+
+    def updating(self, touch: Touch, operation: str) -> None:
+        """An atomic read-modify-write, such as `add`. Those at one address go in the order of their positions."""
+
+    def copy_started(self, transfer: Transfer) -> None:
+        """Follows its `read` or `writing`."""
+
+    def copied(self, source: Touch, destination: Touch) -> None:
+        """Which bytes a copy has put where, position by position."""
+
+    def copy_completed(self, transfer: Transfer, positions: Array, barrier: Mbarrier | None) -> None:
+        """By a barrier's phase, or else by a wait of the thread that started it."""
+
+    def copy_outlived_cube(self, transfer: Transfer, positions: Array) -> None:
+        """Its end in shared memory."""
+
+    def cubes_synced(self, cubes: Array, is_everyone: bool) -> None:
+        """At a barrier for whole cubes."""
+
+    def planes_met(self, lanes: Array, lines: Array) -> None:
+        """Follows `cubes_synced` where the lanes may have waited at different instructions, with each one's line."""
+
+    def planes_synced(self, lanes: Array) -> None:
+        """`lanes` holds every living thread of its planes."""
+
+    def lanes_synced(self, lanes: Array) -> None:
+        """Some threads of one cube."""
+
+    def arrived(self, lanes: Array, meeting: Hashable) -> None:
+        """Threads of one cube, at a barrier object or a counted barrier."""
+
+    def all_arrived(self, meeting: Hashable) -> None:
+        """A phase ends."""
+
+    def passed(self, lanes: Array, meeting: Hashable) -> None:
+        """Their wait for its last phase is over."""
+
+    def barrier_is_invalid(self, touch: Touch, action: str) -> None:
+        """No `init` has made a barrier object there."""
+
+    def phase_ending(self, barrier: Mbarrier, touch: Touch) -> None:
+        """Before its copies complete."""
+
+    def wait_succeeding(self, barrier: Mbarrier, touch: Touch) -> None:
+        """Before the barrier notes it."""
+
+    def fenced(self, lanes: Array, has_cube_scope: bool, releases: bool, acquires: bool) -> None:
+        """By a fence, or by the ordering of an atomic."""
+
+    def proxy_fenced(self, lanes: Array, spaces: Sequence[ProxySpace]) -> None:
+        """Between the threads' own accesses and those of bulk copies."""
+
+    def shuffled_from_nobody(self, is_absent: Array) -> None:
+        """For each lane of a shuffle, whether its source takes no part."""
+
+    def guard_caught(self, lanes: Array, line: int, action: str, array: str, indices: Array, lengths: Array) -> None:
+        """A checked index has dropped an access. `array` is empty where that is not known."""
+
+
+class Events(Observer):
+    """Passes each event on to the observers that want it, in their order."""
+
+    def __init__(self, observers: Sequence[Observer] = ()) -> None:
+        self._heard: set[str] = set()
+        for name, ignore in vars(Observer).items():
+            if name.startswith("_"):
+                continue
+            handlers = [getattr(each, name) for each in observers if getattr(type(each), name) is not ignore]
+            if handlers:
+                self._heard.add(name)
+                setattr(self, name, handlers[0] if len(handlers) == 1 else _to_all(handlers))
+
+    def is_heard(self, event: Callable[..., None]) -> bool:
+        """For an event that is dear to describe."""
+        return event.__name__ in self._heard
+
+
+def _to_all(handlers: list[Callable[..., None]]) -> Callable[..., None]:
+    def announce(*details: object) -> None:
+        for handle in handlers:
+            handle(*details)
+
+    return announce

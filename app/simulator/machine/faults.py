@@ -1,0 +1,19 @@
+"""What the machine cannot go on from."""
+
+from app.runtime.results import Access, Finding
+
+
+class FaultError(Exception):
+    """Stops the run, with the findings that say why."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(*findings)
+        self.findings = findings
+
+
+def who(access: Access) -> str:
+    return f"unit {access.unit} of cube {access.cube}"
+
+
+def items(count: int) -> str:
+    return f"{count} item{'s' * (count != 1)}"
