@@ -29,7 +29,7 @@ def test_a_run_over_http(device, server):
     launch = {"cube_count": [1, 1, 1], "buffers": [{"values": [1, 2, 3]}], "scalars": {"factor": 2.5}}
     answer = server.ok("run", kernel=scale(), launch=launch)
     assert (answer["device"], answer["target"]) == ("gpu", device.target)
-    assert answer["buffers"] == [{"type": "f32", "values": [2.5, 5, 7.5]}]
+    assert answer["buffers"] == [{"name": "x", "type": "f32", "values": [2.5, 5, 7.5]}]
     assert answer["kernel_ms"] > 0
     timed = server.ok("run", kernel=scale(), launch=launch, repeat=20)
     assert (timed["buffers"], timed["timing"]["launches"]) == (answer["buffers"], 20)

@@ -42,7 +42,7 @@ def test_each_token_keeps_its_context_until_a_fault(serve):
         return run(token, "census")["stdout"].split()[0]
 
     timed = run("one", "increment", repeat=3)
-    assert (timed["device"], timed["buffers"]) == ("gpu", [{"type": "f32", "values": [2, 2, 3]}])
+    assert (timed["device"], timed["buffers"]) == ("gpu", [{"name": "x", "type": "f32", "values": [2, 2, 3]}])
     assert timed["timing"] == {"launches": 3, "median_ms": 0.25, "spread_ms": 0, "min_ms": 0.25, "max_ms": 0.25}
     first, second = process_of("one"), process_of("two")
     assert first == process_of("one") != second

@@ -94,13 +94,16 @@ def test_a_wait_for_a_value_that_never_comes_is_a_deadlock():
     assert finding.accesses[0].cuda_line == 3
 
 
-def test_a_cube_may_wait_for_a_later_one_only_while_both_run():
-    body = (
-        "if (u) return; if (blockIdx.x == gridDim.x - 1) atomicExch(x, 1); while (!blockIdx.x && !atomicAdd(x, 0)) {}"
-    )
-    assert run_cuda(body, 1024, 4, x=ints(1)).clean["x"].tolist() == [1]
-    result = run_cuda(body, 1024, BATCH_THREADS // 1024 + 1, x=ints(1)).result
+@pytest.mark.parametrize("spin", ["", "tries++;"])
+def test_a_cube_may_wait_for_a_later_one_only_while_the_chip_holds_both(spin):
+    body = f"""if (u) return; int tries = 0; if (blockIdx.x == gridDim.x - 1) atomicExch(x, 1);
+    while (!blockIdx.x && !atomicAdd(x, 0)) {{ {spin} }} if (!blockIdx.x) x[1] = tries;"""
+    held = 40  # A T4 has that many SMs, and each holds one cube of this size.
+    assert held * 1024 > BATCH_THREADS
+    assert run_cuda(body, 1024, held, target="sm_75", x=ints(2)).clean["x"][0] == 1
+    result = run_cuda(body, 1024, held + 1, target="sm_75", budget=simulator.Budget(steps=30_000), x=ints(2)).result
     assert (result.status, result.findings) == ("inconclusive", ())
+    assert "with 39 of 41 cubes finished" in result.reason
 
 
 @pytest.mark.parametrize(

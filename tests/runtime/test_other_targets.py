@@ -19,7 +19,7 @@ def test_the_ptx_of_every_op_with_an_effect_is_taken(target):
     token = sample("barrier.arrive", barrier="own_barrier", result="own_token")
     document = kernel(token, *(op for op in USES if runs_on(op, target)))
     lowered, compiled = build(read(document), target, optimize=False)
-    assert len(simulator.load(compiled.ptx, lowered.manifest).blocks) > 1
+    assert len(simulator.load(compiled.ptx, lowered.manifest).sections) > 1
 
 
 @pytest.mark.parametrize(("scalar", "lanes"), [("i8", 4), ("u64", 1), ("f16", 2), ("bf16", 2), ("f32", 2), ("f64", 1)])

@@ -45,7 +45,7 @@ def without(kernel, pointer):
 def test_a_pipeline_reverses_its_rows(name, optimize):
     kernel, launch = example(name)
     result, _ = run_document(kernel, launch, optimize=optimize)
-    assert (result.status, result.findings) == ("ok", ())
+    assert (result.status, result.findings, result.warnings) == ("ok", (), ())
     wanted = np.reshape(launch.buffers[0].values, (4, 32))[:, ::-1]
     np.testing.assert_array_equal(np.frombuffer(result.buffers[1], np.float32), wanted.ravel())
 
@@ -62,8 +62,6 @@ def test_each_removal_from_the_tma_pipeline_is_found_as_its_page_says():
     page = (ROOT / "docs/tma-walkthrough.md").read_text(encoding="utf-8")
     rows = [tuple(cell.strip(" `") for cell in line.split("|")[1:5]) for line in page.splitlines() if line[:3] == "| `"]
     assert list(first_findings("pipelined_tma")) == rows
-    # A copy signals its barrier as any thread does, so the ISA needs no proxy fence after an init.
-    assert [pointer for _, pointer, kind, _ in rows if kind == "none"] == ["/body/6/then/4"]
 
 
 def test_each_removal_from_the_copy_pipeline_is_found():

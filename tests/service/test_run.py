@@ -17,7 +17,7 @@ def test_scale(server):
     answer = simulate(server, example("scale"), launch(1, 2, 3, factor=2.5))
     assert (answer["device"], answer["target"], answer["status"]) == ("simulator", "sm_90", "ok")
     assert (answer["buffers"], answer["findings"], answer["stdout"]) == (
-        [{"type": "f32", "values": [2.5, 5, 7.5]}],
+        [{"name": "x", "type": "f32", "values": [2.5, 5, 7.5]}],
         [],
         "",
     )
@@ -27,9 +27,11 @@ def test_scale(server):
 def test_buffers_come_back_in_the_form_in_which_they_came(server):
     data = base64.b64encode(np.float32([1, 2]).tobytes()).decode()
     answer = simulate(server, example("scale"), launch() | {"buffers": [{"data": data}]})
-    assert answer["buffers"] == [{"type": "f32", "data": base64.b64encode(np.float32([2.5, 5]).tobytes()).decode()}]
+    assert answer["buffers"] == [
+        {"name": "x", "type": "f32", "data": base64.b64encode(np.float32([2.5, 5]).tobytes()).decode()}
+    ]
     assert simulate(server, example("scale"), launch() | {"buffers": [{"length": 2}]})["buffers"] == [
-        {"type": "f32", "values": [0, 0]}
+        {"name": "x", "type": "f32", "values": [0, 0]}
     ]
 
 
@@ -70,14 +72,14 @@ def test_a_run_needs_no_second_build(server):
     assert (ran["cache"], ran["key"], ran["buffers"]) == (
         "hit",
         built["key"],
-        [{"type": "f32", "values": [2.5, 5, 7.5]}],
+        [{"name": "x", "type": "f32", "values": [2.5, 5, 7.5]}],
     )
 
 
 def test_a_key_stands_for_its_kernel_target_and_options(server):
     built = server.ok("compile", kernel=scale(), target="sm_80", options={"fma": False, "backend": "nvrtc"})
     first, second = (server.ok("run", key=built["key"], launch=launch(), device="simulator") for _ in range(2))
-    assert (first["buffers"], first["target"]) == ([{"type": "f32", "values": [2.5, 5, 7.5]}], "sm_80")
+    assert (first["buffers"], first["target"]) == ([{"name": "x", "type": "f32", "values": [2.5, 5, 7.5]}], "sm_80")
     assert (first["cache"], second) == ("miss", first | {"cache": "hit"})  # The simulator needs its line info.
     assert server.ok("run", key=first["key"], launch=launch(), device="simulator") == second
     kernel = server.http.get(f"/v1/artifacts/{built['key']}/ir").json()
@@ -109,8 +111,8 @@ def test_a_launch_that_overlaps_gets_a_build_that_allows_it(server):
     assert [buffer["values"] for buffer in apart["buffers"]] == [[9, 3], [3]]
     keyed = server.ok("run", key=apart["key"], launch=bound(0, length=1), device="simulator")
     assert keyed["buffers"] == [
-        {"type": "f32", "values": [9, 9], "allocation": 7},
-        {"type": "f32", "values": [9], "allocation": 7, "offset": 0},
+        {"name": "x", "type": "f32", "values": [9, 9], "allocation": 7},
+        {"name": "y", "type": "f32", "values": [9], "allocation": 7, "offset": 0},
     ]
     assert (keyed["cache"], keyed["findings"], keyed["key"] == apart["key"]) == ("miss", [], False)
     assert simulate(server, kernel, bound(0, length=1)) == keyed | {"cache": "hit"}

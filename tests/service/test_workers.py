@@ -29,7 +29,7 @@ def test_every_kind_of_request_is_served_once_there_is_a_worker(api, work):
     assert (api.http.get("/healthz").status_code, api.children) == (200, [])
     assert "FMUL" in api.ok("compile", kernel=scale(), outputs=["sass"])["sass"]
     assert api.ok("run", kernel=scale(), launch=launch(), device="simulator")["buffers"] == [
-        {"type": "f32", "values": [2.5, 5, 7.5]}
+        {"name": "x", "type": "f32", "values": [2.5, 5, 7.5]}
     ]
     answer = api.http.post("/v1/verify", json={"kernel": misspelt()}, headers={"X-Request-ID": "traced"})
     assert (answer.status_code, "traced" in worker.log) == (422, True)
