@@ -158,3 +158,40 @@ def test_a_finding_names_its_lines_of_rust(explorer, server):
     expect(explorer.page.locator(".finding .origin")).to_have_text(places)
     explorer.page.locator(".finding .place").first.click()
     expect(explorer.page.locator("#source .at-fault")).to_have_text(re.compile(r"memory\.load"))
+
+
+def test_validate_finds_what_a_checked_index_hides(explorer):
+    explorer.load(scale("guarded"), launch_of("scale"))
+    explorer.run()
+    expect(explorer.page.locator(".finding")).to_have_count(0)
+    explorer.set_option("#run-options", "validate", True)
+    explorer.run()
+    expect(explorer.page.locator(".finding").first).to_contain_text("x[3], of 3 items")
+
+
+def test_unwritten_values_are_shown_as_such_and_a_use_of_one_is_found(explorer):
+    explorer.load(scale("undefined") | {"cube_dim": [2, 1, 1]})
+    explorer.field("Contents of x").select_option("unwritten")
+    explorer.field("Size of x").fill("5")
+    explorer.run()
+    expect(explorer.page.locator(".finding h3")).to_have_text("uninitialised")
+    expect(explorer.page.locator(".picture .arrow")).to_have_count(1)
+    expect(explorer.values("x").last).to_have_class("unwritten")
+
+
+def test_other_schedules_give_a_warning_whose_seed_can_be_replayed(explorer):
+    kernel = scale("ordered") | {"cube_dim": [1, 1, 1], "params": [{"name": "x", "buffer": "u32"}]}
+    kernel["body"] = [
+        {"result": "cube", "op": "cube.read_builtin", "builtin": "CubePos"},
+        {"result": "p", "op": "memory.index", "base": "x", "index": 0},
+        {"op": "atomic.store", "ptr": "p", "value": "cube"},
+    ]
+    explorer.load(kernel, {"cube_count": [16, 1, 1], "buffers": [{"length": 1}]})
+    explorer.set_option("#run-options", "schedules", "8")
+    explorer.run()
+    expect(explorer.page.locator("#results .banner.warning[role=status]")).to_contain_text("in 8 orders")
+    expect(explorer.page.locator(".finding.warning h3")).to_have_text("Warning: race")
+    plain = explorer.values("x").inner_text()
+    replay = explorer.page.get_by_role("button", name="Replay seed").inner_text()
+    assert explorer.run(replay)["seed"] == int(replay.split()[-1])
+    assert explorer.values("x").inner_text() != plain

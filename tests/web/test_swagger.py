@@ -91,6 +91,7 @@ def test_the_race_example_shows_its_finding_first(swagger):
     shown = execute(swagger, "run_kernel", example="race")
     expect(shown.locator(".outputs li").first).to_contain_text("race: The read of `staged`[63]")
     answer = json.loads(shown.locator(".highlight-code code").first.text_content())
+    assert list(answer).index("findings") < list(answer).index("buffers")
     assert answer["buffers"][0]["values"] == list(reversed(range(64)))
 
 

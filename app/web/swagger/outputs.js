@@ -16,7 +16,9 @@ export function outputsPlugin({ React }) {
   }
 
   function Findings({ answer }) {
-    const items = answer.findings.map(({ kind, message }, key) => el("li", { key }, `${kind}: ${message}`));
+    const warnings = answer.warnings.map((warning) => ({ ...warning, kind: `warning, ${warning.kind}` }));
+    const found = [...answer.findings, ...warnings];
+    const items = found.map(({ kind, message }, key) => el("li", { key }, `${kind}: ${message}`));
     return items.length > 0 && el("div", { className: "outputs" }, el("h5", null, "Findings"), el("ul", null, items));
   }
 

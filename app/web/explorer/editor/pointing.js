@@ -37,7 +37,7 @@ function pointAt(view, position) {
   if (site !== lit) pointed.set({ site, view });
 }
 
-/** A view moves only if none of the site's lines is in sight. The page around it stays where it is. */
+/** A view moves only if none of the site's lines is in sight. */
 function reveal(view, site) {
   const { sites } = notesOf(view.state);
   const { scrollTop, clientHeight } = view.scrollDOM;
@@ -45,6 +45,11 @@ function reveal(view, site) {
   const lineAt = (height) => view.state.doc.lineAt(view.lineBlockAtHeight(height).from).number;
   const margin = view.defaultLineHeight / 2;
   if (sites.slice(lineAt(scrollTop + margin) - 1, lineAt(scrollTop + clientHeight - 2 * margin)).includes(site)) return;
-  const first = view.state.doc.line(sites.indexOf(site) + 1);
-  view.scrollDOM.scrollTop = view.lineBlockAt(first.from).top - clientHeight / 3;
+  scrollToLine(view, sites.indexOf(site) + 1);
+}
+
+/** Unlike CodeMirror's own scrolling, it leaves the page around the view where it is. */
+export function scrollToLine(view, number) {
+  const { top } = view.lineBlockAt(view.state.doc.line(number).from);
+  view.scrollDOM.scrollTop = top - view.scrollDOM.clientHeight / 3;
 }

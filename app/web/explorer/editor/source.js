@@ -20,6 +20,7 @@ import { completion } from "./completion.js";
 import { costGutter, costsByLine } from "./costs.js";
 import { LANGUAGES } from "./languages.js";
 import { annotate } from "./lines.js";
+import { scrollToLine } from "./pointing.js";
 import { diagnosticsOf } from "./problems.js";
 import { basics, linkedView, replaceText } from "./view.js";
 import { wrapping } from "./wrapping.js";
@@ -56,10 +57,17 @@ export function mountSource(schemas) {
     view.dispatch(setDiagnostics(view.state, underlines(now)));
     annotate(view, { sites: now.sites?.source ?? [], origins: now.sites?.origins ?? new Map() });
   });
-  watch([run], (now) => annotate(view, { marks: isCurrent(now) && now.answer ? marksByLine(now) : new Map() }));
+  watch([run], (now) => {
+    const marks = isCurrent(now) && now.answer ? marksByLine(now) : new Map();
+    const [first] = marks.keys();
+    annotate(view, { marks });
+    if (first) scrollToLine(view, first);
+  });
   watch([profile], (now) => {
     const ops = (isCurrent(now) && now.answer?.counters?.ops) || [];
+    const worst = ops[0]?.problems.length && now.kernel.lineOf(ops[0]);
     annotate(view, { costs: costsByLine(now.kernel, ops) });
+    if (worst) scrollToLine(view, worst);
   });
   visited.onChange(() => {
     const anchor = visited.value.from;
@@ -80,7 +88,7 @@ function underlines(outcome) {
 /** The first mark of a line stays, and findings come before warnings. */
 function marksByLine({ kernel: ran, answer }) {
   const marks = new Map();
-  for (const finding of [...answer.findings, ...(answer.warnings ?? [])]) {
+  for (const finding of [...answer.findings, ...answer.warnings]) {
     finding.accesses.forEach((access, position) => {
       const line = ran.lineOf(access);
       const mark = { kind: position ? "earlier" : "at-fault", label: `${finding.kind}: ${access.action}` };

@@ -4,7 +4,7 @@ import { byId, el, fill, prose } from "../common/dom.js";
 import { openDocument } from "../kernel/opening.js";
 import { startProfile, startRun } from "../launch/running.js";
 import { get, getJson } from "../service.js";
-import { settings, tab } from "../state.js";
+import { launch, settings, tab } from "../state.js";
 import { notifyOfRefusal } from "./notice.js";
 
 const FIRST_STEPS = { results: startRun, profile: startProfile };
@@ -38,6 +38,7 @@ async function openExample(example) {
   const texts = await Promise.all(example.files.map(async (path) => (await get(`examples/${path}`)).text()));
   if (chosen !== example) return;
   texts.forEach(openDocument);
+  if (example.buffers) launch.update({ buffers: example.buffers });
   if (example.target) settings.update({ target: example.target });
   if (example.shows) FIRST_STEPS[example.shows]();
   else tab.set("code");

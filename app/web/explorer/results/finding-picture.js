@@ -9,14 +9,16 @@ const ROW = 62;
 const MARGIN = 8;
 const WIDTH = CELLS * CELL + 2 * MARGIN;
 
-export function findingPicture({ accesses, array, index }, cubeDim, length) {
+export function findingPicture({ kind, accesses, array, index }, cubeDim, length) {
   const [atFault, earlier] = accesses.map((access, position) =>
     unitRow(access, cubeDim, position ? "earlier" : "at-fault"),
   );
   const items = array != null && index != null && itemRow(array, index, length);
   const rows = [atFault, items, earlier].filter(Boolean);
   const middle = rows.indexOf(items);
-  const arrows = items ? rows.map((row, position) => row !== items && arrow(row, position, items, middle)) : [];
+  // An undefined value's second access is where it came from, which may be another array.
+  const touching = kind === "uninitialised" ? [atFault] : [atFault, earlier].filter(Boolean);
+  const arrows = items ? touching.map((row) => arrow(row, rows.indexOf(row), items, middle)) : [];
   const label = rows.map((row) => row.caption).join("; ");
   const size = { viewBox: `0 0 ${WIDTH} ${rows.length * ROW - 16}`, width: WIDTH };
   return svg("svg", { class: "picture", role: "img", "aria-label": label, ...size }, arrows, rows.map(drawRow));

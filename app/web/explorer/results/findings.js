@@ -9,7 +9,7 @@ import { findingPicture } from "./finding-picture.js";
 import { opLine } from "./outcome.js";
 
 export function findingCards(outcome) {
-  const { findings, warnings = [] } = outcome.answer;
+  const { findings, warnings } = outcome.answer;
   return [
     findings.map((finding) => card(outcome, finding, "error")),
     warnings.map((warning) => card(outcome, warning, "warning")),

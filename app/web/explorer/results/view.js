@@ -33,7 +33,7 @@ function writtenFirst({ answer, manifest }) {
   return [...answer.buffers.keys()].sort((one, other) => isWritten(other) - isWritten(one));
 }
 
-function verdict({ status, findings, warnings = [], checks, device, target, kernel_ms: milliseconds }) {
+function verdict({ status, findings, warnings, checks, device, target, schedules, kernel_ms: milliseconds }) {
   const found = [
     findings.length && counted(findings.length, "finding"),
     warnings.length && counted(warnings.length, "warning"),
@@ -41,8 +41,9 @@ function verdict({ status, findings, warnings = [], checks, device, target, kern
   const headline = found.filter(Boolean).join(" and ") || (status === "ok" ? "No findings" : "No verdict");
   const where = device === "gpu" ? "a GPU" : "the simulator";
   const time = milliseconds === undefined ? "" : `, in ${milliseconds.toPrecision(3)} ms`;
+  const orders = schedules > 1 ? `, in ${schedules} orders` : "";
   const looked = checks.length ? `Checked for: ${checks.join(", ")}.` : "Nothing was checked.";
-  const heading = [el("b", {}, `${headline}.`), ` ${ENDINGS[status]} on ${where}, for ${target}${time}.`];
+  const heading = [el("b", {}, `${headline}.`), ` ${ENDINGS[status]} on ${where}, for ${target}${orders}${time}.`];
   return el(
     "p",
     { class: `banner ${severity(status, findings, warnings)}`, role: "status" },
