@@ -16,4 +16,4 @@ def who(access: Access) -> str:
 
 
 def items(count: int) -> str:
-    return f"{count} item{'s' * (count != 1)}"
+    return "1 item" if count == 1 else f"{count} items"
