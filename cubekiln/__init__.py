@@ -1,4 +1,4 @@
-"""Compile and run CubeCL kernels from Python. `compile` and `run` need no server, and `Client` uses one.
+"""Compile, run and profile CubeCL kernels from Python. These need no server, and `Client` uses one.
 
 Nothing here imports `app` or `ir`, since the caller may have packages of those names.
 """
@@ -17,12 +17,15 @@ if TYPE_CHECKING:
     from cubekiln._gpu.kernel import Kernel as Kernel
     from cubekiln._local import Local as Local
     from cubekiln._local import compile as compile
+    from cubekiln._local import profile as profile
     from cubekiln._local import run as run
     from cubekiln._records import Access as Access
+    from cubekiln._records import Counters as Counters
     from cubekiln._records import Diagnostic as Diagnostic
     from cubekiln._records import Finding as Finding
     from cubekiln._records import Manifest as Manifest
     from cubekiln._records import Resources as Resources
+    from cubekiln._result import Profile as Profile
     from cubekiln._result import Result as Result
     from cubekiln._tensor_map import TensorMap as TensorMap
 else:
@@ -31,6 +34,7 @@ else:
         "Access": "cubekiln._records",
         "Built": "cubekiln._built",
         "Client": "cubekiln._client",
+        "Counters": "cubekiln._records",
         "CubekilnError": "cubekiln._errors",
         "Diagnostic": "cubekiln._records",
         "Finding": "cubekiln._records",
@@ -39,12 +43,14 @@ else:
         "KernelError": "cubekiln._errors",
         "Local": "cubekiln._local",
         "Manifest": "cubekiln._records",
+        "Profile": "cubekiln._result",
         "Resources": "cubekiln._records",
         "Result": "cubekiln._result",
         "RunError": "cubekiln._errors",
         "ServiceError": "cubekiln._errors",
         "TensorMap": "cubekiln._tensor_map",
         "compile": "cubekiln._local",
+        "profile": "cubekiln._local",
         "run": "cubekiln._local",
     }
     __all__ = list(_HOMES)

@@ -1,17 +1,20 @@
 """A process that is the service for one caller, one job at a time. Its other half is `app.cli.host`."""
 
+import json
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Pipe
 from pathlib import Path
 
 from cubekiln._errors import ServiceError
+from cubekiln._run_fields import OnProgress
 
 ANSWER = b"answer"
 PROBLEM = b"problem"
-"""A request is a route and then a body. A reply is one of these and then a body."""
+PROGRESS = b"progress"
+"""A request is a route and then a body. A reply is one of these and then a body. Progress may come before it."""
 
 _STOP_SECONDS = 10
 # `-I` keeps the caller's own modules from hiding any that the host needs. The caller's path comes last, since our
@@ -44,13 +47,18 @@ class Host:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, route: str, request: bytes) -> tuple[bytes, bytes]:
-        try:
+    def ask(self, route: str, request: bytes, progress: OnProgress | None) -> tuple[bytes, bytes]:
+        with _unless_ended():
             self._connection.send_bytes(route.encode())
             self._connection.send_bytes(request)
-            return self._connection.recv_bytes(), self._connection.recv_bytes()
-        except (EOFError, OSError):
-            raise ServiceError("cubekiln's process has ended. If it gave a cause, that is on standard error.") from None
+        while True:
+            with _unless_ended():
+                kind = self._connection.recv_bytes()
+                body = self._connection.recv_bytes()
+            if kind != PROGRESS:
+                return kind, body
+            if progress:
+                progress(*json.loads(body))
 
     def stop(self) -> None:
         """A host ends, with its job, when its connection does. So it does too if the caller is killed."""
@@ -64,3 +72,11 @@ class Host:
         """In a fork of the caller, which must neither talk to this host nor hold its connection open."""
         self._connection.close()
         self._process.poll()  # It is no child of this process, and so counts as ended.
+
+
+@contextmanager
+def _unless_ended() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, OSError):
+        raise ServiceError("cubekiln's process has ended. If it gave a cause, that is on standard error.") from None

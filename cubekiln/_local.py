@@ -1,10 +1,12 @@
 """The service with no server: host processes, started on first use, which live no longer than their caller."""
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Literal, TypedDict, Unpack
 
 import msgspec
@@ -42,7 +44,7 @@ class Local(Service):
 
     def _post(self, call: Call) -> bytes:
         with self._hosts.borrow(call.may_use_gpu) as host:
-            kind, body = host.ask(call.route, call.body)
+            kind, body = host.ask(call.route, call.body, call.progress)
         if kind == PROBLEM:
             raise error_for(msgspec.json.decode(body, type=ProblemAnswer))
         return body
@@ -80,7 +82,7 @@ class _Hosts:
                 if host.is_alive and (host.may_use_gpu or not may_use_gpu):
                     return host
                 self._stop(host)
-            host = Host(self._flags, may_use_gpu)
+            host = Host(self._flags, may_use_gpu or not _has_cupy())
             self._all.add(host)
             return host
 
@@ -96,6 +98,11 @@ class _Hosts:
         self._turns = threading.BoundedSemaphore(len(os.sched_getaffinity(0)))
 
 
+def _has_cupy() -> bool:
+    return "cupy" in sys.modules or find_spec("cupy") is not None
+
+
 _DEFAULT = Local()
 compile = _DEFAULT.compile
 run = _DEFAULT.run
+profile = _DEFAULT.profile

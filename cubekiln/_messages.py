@@ -4,7 +4,7 @@ With source locations they look as rustc's errors do. Without, each starts with 
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from cubekiln._snippets import Label, snippets
 from cubekiln._text import printable
@@ -24,14 +24,23 @@ def of_diagnostic(diagnostic: "Diagnostic", file: Path | None = None) -> str:
     return _joined(lines)
 
 
-def of_finding(finding: "Finding", file: Path | None = None) -> str:
+def of_finding(finding: "Finding", file: Path | None = None, severity: Literal["error", "warning"] = "error") -> str:
+    replay = [] if finding.seed is None else [f"the seed {finding.seed} replays this order"]
     labels = [Label(access.source, access.action) for access in finding.accesses if access.source]
     if labels:
         notes = [_origin(access, file, f"the {access.action}") for access in finding.accesses if access.op]
-        return _joined([f"error[{finding.kind}]: {finding.message}", *snippets(labels, notes, file)])
-    lines = [f"{_heading(finding, file)}: {finding.kind}: {finding.message}"]
-    lines += [f"    {access.action} at {place(access)}: {access.op}" for access in finding.accesses if access.op]
-    return _joined(lines)
+        return _joined([f"{severity}[{finding.kind}]: {finding.message}", *snippets(labels, notes + replay, file)])
+    kind = f"warning: {finding.kind}" if severity == "warning" else finding.kind
+    details = [f"{access.action} at {place(access)}: {access.op}" for access in finding.accesses if access.op]
+    lines = [f"{_heading(finding, file)}: {kind}: {finding.message}"]
+    return _joined(lines + [f"    {detail}" for detail in details + replay])
+
+
+def of_waste(site: "Site", count: str, advice: str, file: Path | None = None) -> str:
+    if site.source:
+        quote = snippets([Label(site.source)], [_origin(site, file)], file, advice)
+        return _joined([f"warning[waste]: {count}", *quote])
+    return _joined([f"{_heading(site, file)}: {count}", f"    {site.op}", f"    {advice}"])
 
 
 def place(site: "Site") -> str:

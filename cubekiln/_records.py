@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from cubekiln import _messages
+from cubekiln import _messages, _profile_text
 from cubekiln._text import counted, printable
 
 Triple = tuple[int, int, int]
@@ -76,14 +76,23 @@ class Finding(Site, frozen=True):
     kind: str
     message: str
     accesses: list[Access]
-    """The access at fault, then the earlier one that it conflicts with."""
+    """The access at fault, then the earlier one that it conflicts with, or the op that an undefined value came from."""
     count: int
     """How many repeats this finding stands for."""
     array: str | None = None
     index: int | None = None
+    seed: int | None = None
+    """Replays the order that gave it, if that was not the first."""
 
     def __str__(self) -> str:
         return _messages.of_finding(self)
+
+
+class RunWarning(Finding, frozen=True):
+    """What the PTX ISA leaves undefined but shipped kernels rely on, or results that depend on the order."""
+
+    def __str__(self) -> str:
+        return _messages.of_finding(self, severity="warning")
 
 
 class Occupancy(Record, frozen=True):
@@ -170,6 +179,57 @@ class CompileAnswer(Record, frozen=True):
 class BufferAnswer(Record, frozen=True):
     values: list[Any] | None = None
     data: bytes | None = None
+    unwritten: list[tuple[int, int]] = []
+
+
+class Pattern(Record, frozen=True):
+    """One plane's request."""
+
+    space: Literal["global", "shared"]
+    bytes: int
+    """That each lane accesses."""
+    addresses: list[int | None]
+    """For each lane. None if it is idle."""
+
+
+class Waste(Record, frozen=True):
+    """A counter of one op that is above its ideal."""
+
+    counter: str
+    actual: int
+    ideal: int
+    array: str
+    advice: str
+    pattern: Pattern
+    """The worst request."""
+
+
+class CountedOp(Site, frozen=True):
+    counts: dict[str, int]
+    problems: list[Waste]
+
+
+class Roofline(Record, frozen=True):
+    """A time that the chip cannot beat when its caches are cold. It is a bound, and no prediction."""
+
+    chip: str
+    bytes: int
+    memory_us: float
+    compute_us: float
+    bound_us: float
+    limited_by: Literal["memory", "compute"]
+
+
+class Counters(Record, frozen=True):
+    totals: dict[str, int]
+    ops: list[CountedOp]
+    """The worst first."""
+    active_lanes: float
+    estimate: bool
+    """The counts are scaled up from `cubes_run` of the `cubes`."""
+    cubes_run: int
+    cubes: int
+    roofline: Roofline
 
 
 class Verdict(Record, frozen=True, kw_only=True):
@@ -181,22 +241,41 @@ class Verdict(Record, frozen=True, kw_only=True):
     reason: str | None = None
     checks: list[str]
     findings: list[Finding]
+    warnings: list[RunWarning] = []
     stdout: str
     truncated: bool
     diagnostics: list[Diagnostic]
     kernel_ms: float | None = None
+    schedules: int = 1
+    counters: Counters | None = None
 
-    def passes(self) -> bool:
-        return self.status == "ok" and not self.findings
+    def faults(self, pedantic: bool = False) -> list[Finding]:
+        return [*self.findings, *self.warnings] if pedantic else self.findings
+
+    def passes(self, pedantic: bool = False) -> bool:
+        return self.status == "ok" and not self.faults(pedantic)
 
     def messages(self, file: Path | None = None) -> list[str]:
         """`file` is the kernel's."""
-        texts = [_messages.of_diagnostic(diagnostic, file) for diagnostic in self.diagnostics]
-        return texts + [_messages.of_finding(finding, file) for finding in self.findings]
+        return [
+            *(_messages.of_diagnostic(diagnostic, file) for diagnostic in self.diagnostics),
+            *(_messages.of_finding(finding, file) for finding in self.findings),
+            *(_messages.of_finding(warning, file, "warning") for warning in self.warnings),
+        ]
 
     def summary(self) -> str:
         counts = counted(len(self.findings), "finding")
+        if self.warnings:
+            counts += f", {counted(len(self.warnings), 'warning')}"
+        if self.schedules > 1:
+            counts += f" in {self.schedules} orders"
         return printable(f"{self.status} on the {self.device} ({self.target}), {counts}. {self.reason or ''}").strip()
+
+    def profile(self, file: Path | None = None, most_ops: int = _profile_text.SHOWN_OPS) -> str:
+        lines = [_profile_text.report(self.counters, file, most_ops)] if self.counters else []
+        if self.counters and self.status != "ok":
+            lines.append("The run did not reach its end, so these counts are incomplete.")
+        return "\n".join([*lines, self.summary()])
 
 
 class RunAnswer(Verdict, frozen=True):

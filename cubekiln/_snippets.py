@@ -22,7 +22,7 @@ class Label(NamedTuple):
     text: str = ""
 
 
-def snippets(labels: Sequence[Label], notes: Sequence[str], kernel_file: Path | None) -> list[str]:
+def snippets(labels: Sequence[Label], notes: Sequence[str], kernel_file: Path | None, advice: str = "") -> list[str]:
     """The first label is the one at fault."""
     margin = " " * max(len(str(label.source.line)) for label in labels)
     lines = []
@@ -36,6 +36,8 @@ def snippets(labels: Sequence[Label], notes: Sequence[str], kernel_file: Path | 
             lines += [f"{margin}{arrow} {source}", f"{margin} |", f"{source.line:>{len(margin)}} | {_shown(quote)}"]
             lines += [f"{margin} | {indent}{mark} {text}".rstrip(), f"{margin} |"]
         lines += [f"{margin} = note: {call}" for call in _calls(source)]
+    if advice:
+        lines.append(f"{margin} = help: {advice}")
     return lines + [f"{margin} = note: {note}" for note in notes]
 
 

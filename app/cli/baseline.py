@@ -11,11 +11,12 @@ import click
 import msgspec
 
 from app.cli.backend import Result
-from app.cli.figures import Figure, Figures, of_resources
+from app.cli.figures import Figure, Figures, of_resources, of_run
 from app.cli.inputs import KernelFile, read_bytes
 from app.models import documents
 from app.problems import ProblemError, error
 from app.toolchain.resources import Resources
+from cubekiln._records import Verdict
 from cubekiln._text import printable
 from ir.diagnostics import Diagnostic
 
@@ -26,9 +27,12 @@ class _Row(msgspec.Struct):
     file: str
     target: str
     resources: Resources | None = None
+    run: Verdict | None = None
 
     @property
     def figures(self) -> Figures:
+        if self.run:
+            return of_run(self.run)
         return of_resources(self.resources) if self.resources else {}
 
 

@@ -32,6 +32,8 @@ class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_spill_bytes: _Count | None = None
     max_shared_bytes: _Count | None = None
     min_occupancy: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    max_conflicts: _Count | None = None
+    max_wasted_sectors: _Count | None = None
 
     def names(self, file: KernelFile) -> bool:
         """The pattern is for the end of the file's path, with or without `.json`."""

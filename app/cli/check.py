@@ -9,19 +9,24 @@ from typing import Any
 
 import click
 import msgspec
+from msgspec.structs import replace
 
 from app.cli.backend import Backend, Failure, Result, ServiceError
 from app.cli.choose import open_backend
-from app.cli.flags import backend_flags, compile_options, from_flags
+from app.cli.figures import CONFLICTS, WASTED_SECTORS, Figures, of_run
+from app.cli.flags import COUNT, backend_flags, checker_flags, compile_options, from_flags
 from app.cli.gate import Gate, gate_flags, kernels_in
 from app.cli.inputs import KernelFile, read_launch
 from app.cli.texts import run_messages
 from app.problems import ProblemError
 from app.settings import Settings
+from cubekiln._profile_text import advice
 from cubekiln._records import Verdict
+from cubekiln._run_fields import Schedules, run_fields
 from cubekiln._text import counted, printable
 
 LAUNCH_SUFFIX = ".launch"
+ADVISED_OPS = 3
 
 
 @dataclass
@@ -30,29 +35,34 @@ class Checked(Result):
 
     verdict: Verdict | None = None
     """None if the kernel or its launch was refused."""
+    pedantic: bool = False
 
     @property
     def failure(self) -> Failure | None:
-        verdict = self.verdict
-        if verdict and verdict.findings:
-            return Failure(verdict.findings[0].kind, verdict.findings[0].message)
-        if verdict and not verdict.passes():
-            return Failure(verdict.status, verdict.summary())
+        if self.verdict and not self.verdict.passes(self.pedantic):
+            faults = (Failure(fault.kind, fault.message) for fault in self.verdict.faults(self.pedantic))
+            return next(faults, Failure(self.verdict.status, self.verdict.summary()))
         return super().failure
+
+    @property
+    def figures(self) -> Figures:
+        return of_run(self.verdict) if self.verdict else {}
 
     @property
     def state(self) -> str:
         if self.verdict is None:
             return "refused"
-        kinds = dict.fromkeys(finding.kind for finding in self.verdict.findings)
-        failure = self.failure
-        return ", ".join(kinds) or (failure.code if failure else "ok")
+        kinds = dict.fromkeys(fault.kind for fault in self.verdict.faults(self.pedantic))
+        state = ", ".join(kinds) or (self.failure.code if self.failure else "ok")
+        return f"{state} ({counted(len(self.verdict.warnings), 'warning')})" if self.verdict.warnings else state
 
     def messages(self) -> list[str]:
         path = self.file.path
         texts = run_messages(path, _launch_of(path), self.diagnostics)
         if self.verdict:
             texts += self.verdict.messages(path)
+            if self.diagnostics and self.verdict.counters:  # It is over a budget or its baseline.
+                texts += advice(self.verdict.counters, path, ADVISED_OPS)
             if self.verdict.status == "inconclusive":
                 texts.append(f"{printable(path)}: {self.verdict.summary()}")
         return texts
@@ -63,18 +73,21 @@ class Checked(Result):
             "target": self.target,
             "status": "ok" if self.ok else "error",
             "diagnostics": [asdict(diagnostic) for diagnostic in self.diagnostics],
-            "run": self.verdict and self.verdict.to_dict(),
+            "run": self.verdict and _without_ops(self.verdict).to_dict(),
         }
 
 
 @click.command("check")
 @gate_flags
+@checker_flags
+@click.option("--max-conflicts", type=COUNT, help="Fail a launch with more bank conflicts.")
+@click.option("--max-wasted-sectors", type=COUNT, help="Fail a launch with more sectors above its ideal.")
 @backend_flags
 def check_command(paths: Sequence[Path], **flags: Any) -> None:
     """Run on the simulator each kernel NAME.json that has a NAME.launch beside it, for every target.
 
-    Exits with 1 on a finding, an inconclusive run, a refused kernel or launch, or a failed budget. 0, 2 and 3 are as
-    for `compile`.
+    A kernel with atomics is run in several orders. Exits with 1 on a finding, an inconclusive run, a refused kernel or
+    launch, or a failed budget. 0, 2 and 3 are as for `compile`.
     """
     named = [path.with_suffix(".json") if path.suffix == LAUNCH_SUFFIX and path.is_file() else path for path in paths]
     kernels = kernels_in(named, flags)
@@ -85,26 +98,28 @@ def check_command(paths: Sequence[Path], **flags: Any) -> None:
         first = next(file.path for file in kernels if not _launch_of(file.path).exists())
         passed_over = counted(len(kernels) - len(files), "file")
         click.echo(f"Passing over {passed_over} with no launch, such as {printable(first)}.", err=True)
-    gate = Gate(files, {}, flags)
+    gate = Gate(files, {CONFLICTS: flags["max_conflicts"], WASTED_SECTORS: flags["max_wasted_sectors"]}, flags)
     asyncio.run(_check_all(files, gate, flags))
     gate.report_and_exit("cubekiln check")
 
 
 async def _check_all(files: list[KernelFile], gate: Gate, flags: dict[str, Any]) -> None:
-    fields = {"device": "simulator", "options": compile_options(flags)}
+    schedules: Schedules | None = flags["schedules"] or ("auto" if flags["seed"] is None else None)
+    fields = run_fields("simulator", flags["validate"], schedules, flags["seed"], wants_checks=True)
+    fields |= {"options": compile_options(flags), "counters": True}
     work = product(files, gate.targets)
     with gate.taking_results("Checking") as take:
         async with open_backend(flags, gate.size) as backend:
 
             async def take_turns() -> None:
                 for file, target in work:
-                    take(await _check(backend, file, target, fields))
+                    take(await _check(backend, file, target, fields, flags["pedantic"]))
 
             at_once = max(1, from_flags(Settings, flags).workers)
             await asyncio.gather(*(take_turns() for _ in range(at_once)))
 
 
-async def _check(backend: Backend, file: KernelFile, target: str, fields: dict[str, Any]) -> Checked:
+async def _check(backend: Backend, file: KernelFile, target: str, fields: dict[str, Any], pedantic: bool) -> Checked:
     try:
         request = {"kernel": file.read(), "launch": read_launch(_launch_of(file.path)), "target": target, **fields}
         answer = await backend.run(msgspec.json.encode(request))
@@ -112,8 +127,13 @@ async def _check(backend: Backend, file: KernelFile, target: str, fields: dict[s
         if refusal.problem.status > 500:
             raise ServiceError(str(refusal)) from None
         return Checked(file, target, list(refusal.problem.diagnostics), refusal.problem.truncated)
-    return Checked(file, target, [], verdict=msgspec.json.decode(answer, type=Verdict))
+    return Checked(file, target, [], verdict=msgspec.json.decode(answer, type=Verdict), pedantic=pedantic)
 
 
 def _launch_of(kernel: Path) -> Path:
     return kernel.with_suffix(LAUNCH_SUFFIX)
+
+
+def _without_ops(verdict: Verdict) -> Verdict:
+    """A baseline is kept in a repository, and needs only the totals."""
+    return replace(verdict, counters=verdict.counters and replace(verdict.counters, ops=[]))

@@ -6,9 +6,13 @@ from typing import Any
 from app.cli.backend import Backend
 from app.cli.flags import from_flags
 from app.settings import ServeSettings
+from cubekiln._run_fields import OnProgress
 
 
-def open_backend(flags: dict[str, Any], jobs: int, wants_gpu: bool = False) -> AbstractAsyncContextManager[Backend]:
+def open_backend(
+    flags: dict[str, Any], jobs: int, wants_gpu: bool = False, on_progress: OnProgress | None = None
+) -> AbstractAsyncContextManager[Backend]:
+    """`on_progress` is for one run at a time. A server tells none."""
     if flags["server"]:
         from app.cli import remote
 
@@ -16,4 +20,6 @@ def open_backend(flags: dict[str, Any], jobs: int, wants_gpu: bool = False) -> A
     from app.cli import in_process
 
     settings = from_flags(ServeSettings, flags | {"token": None})
-    return in_process.start(settings.model_copy(update={"workers": max(1, min(settings.workers, jobs))}), wants_gpu)
+    return in_process.start(
+        settings.model_copy(update={"workers": max(1, min(settings.workers, jobs))}), wants_gpu, on_progress
+    )

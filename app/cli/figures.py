@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from app.toolchain.resources import Resources
+from cubekiln._records import Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,8 @@ STACK = Figure("stack", "uses {} bytes of stack", "max_stack_bytes", "--max-stac
 SPILLS = Figure("spills", "uses {} bytes of spills", "max_spill_bytes", "--no-spills")
 SHARED = Figure("shared", "uses {} bytes of shared memory", "max_shared_bytes", "--max-shared-bytes")
 OCCUPANCY = Figure("occupancy", "has an occupancy of {}", "min_occupancy", "--min-occupancy", is_a_cost=False)
+CONFLICTS = Figure("conflicts", "has {} bank conflicts", "max_conflicts", "--max-conflicts")
+WASTED_SECTORS = Figure("wasted sectors", "wastes {} sectors", "max_wasted_sectors", "--max-wasted-sectors")
 
 OF_A_COMPILE = (REGISTERS, STACK, SPILLS, SHARED, OCCUPANCY)
 
@@ -42,3 +45,16 @@ def of_resources(used: Resources) -> Figures:
         SHARED: used.shared_bytes,
     }
     return figures | {OCCUPANCY: used.occupancy.fraction} if used.occupancy else figures
+
+
+def of_run(run: Verdict) -> Figures:
+    """The counts of a run that was cut short stand for nothing."""
+    if run.counters is None or run.status != "ok":
+        return {}
+    totals = run.counters.totals
+    sectors = totals["global_load_sectors"] + totals["global_store_sectors"]
+    ideal_sectors = totals["global_load_ideal_sectors"] + totals["global_store_ideal_sectors"]
+    return {
+        CONFLICTS: totals["shared_load_conflicts"] + totals["shared_store_conflicts"],
+        WASTED_SECTORS: sectors - ideal_sectors,
+    }

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import click
 from pydantic import BaseModel, ValidationError
 
-from app.models.requests import CompileOptions
+from app.models.requests import MAX_SCHEDULES, CompileOptions
 from app.settings import Settings
 from ir.cuda.targets import TARGETS
 
@@ -78,6 +78,27 @@ def backend_flags(command: F) -> F:
             help="How long to go on trying a server that is busy or has gone away.",
         ),
         flags_of(Settings, *LOCAL_SETTINGS),
+    )(command)
+
+
+def schedules(text: str) -> int | str:
+    if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= MAX_SCHEDULES):
+        raise ValueError(f"Give a number from 1 to {MAX_SCHEDULES}, or auto.")
+    return text if text == "auto" else int(text)
+
+
+def checker_flags(command: F) -> F:
+    """How hard the simulator looks."""
+    return together(
+        click.option("--pedantic", is_flag=True, help="Fail on warnings too."),
+        click.option("--validate", is_flag=True, help="Report each access that a checked index's guard catches."),
+        click.option(
+            "--schedules",
+            type=schedules,
+            metavar="N|auto",
+            help="Try N orders. auto tries several if the kernel has atomics.",
+        ),
+        click.option("--seed", type=COUNT, help="Replay the order that a finding names."),
     )(command)
 
 

@@ -12,7 +12,7 @@ from app.cli import in_process
 from app.cli.flags import LOCAL_SETTINGS, flags_of, from_flags
 from app.problems import ProblemError, our_bug
 from app.settings import ServeSettings, Settings
-from cubekiln._host import ANSWER, PROBLEM
+from cubekiln._host import ANSWER, PROBLEM, PROGRESS
 
 
 @click.command("cubekiln.Local")
@@ -26,7 +26,10 @@ def main(descriptor: int, wants_gpu: bool, **flags: Any) -> None:
 
 
 async def _serve(caller: Connection, settings: ServeSettings, wants_gpu: bool) -> None:
-    async with in_process.start(settings, wants_gpu) as service:
+    def tell(*counts: int) -> None:
+        _reply(caller, PROGRESS, msgspec.json.encode(counts))
+
+    async with in_process.start(settings, wants_gpu, tell) as service:
         while True:
             route = caller.recv_bytes()
             job = asyncio.create_task(_answer(caller, service, route, caller.recv_bytes()))

@@ -15,6 +15,7 @@ from app.service.node import open_node
 from app.service.server import Server
 from app.settings import ServeSettings
 from app.telemetry import Metrics, configure_logging
+from cubekiln._run_fields import OnProgress
 from ir.cuda.manifest import Manifest
 
 
@@ -63,12 +64,16 @@ class InProcess:
 
 
 @asynccontextmanager
-async def start(settings: ServeSettings, wants_gpu: bool) -> AsyncIterator[InProcess]:
+async def start(
+    settings: ServeSettings, wants_gpu: bool, on_progress: OnProgress | None = None
+) -> AsyncIterator[InProcess]:
     configure_logging("warning")
     gpu = settings.gpu if wants_gpu else "off"
     unbounded = settings.model_copy(update={"max_queue": settings.workers + 1, "max_queue_mb": 1 << 30, "gpu": gpu})
     try:
         async with open_node(unbounded, Metrics(), is_a_daemon=False) as node:
+            if on_progress:
+                node.executor.on_progress = lambda progress: on_progress(progress.cubes_finished, progress.cubes)
             server = Server.on(node, unbounded)
             async with aclosing(server.dispatcher):
                 yield InProcess(server)

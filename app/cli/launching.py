@@ -16,6 +16,7 @@ from app.cli.backend import ServiceError
 from app.cli.choose import open_backend
 from app.cli.flags import INPUT_FILE, TARGET, F, compile_options, together
 from app.cli.inputs import KernelFile, read_launch
+from app.cli.run_progress import RunProgress
 from app.cli.texts import run_messages
 from app.problems import ProblemError, refuse
 from cubekiln._launch.bindings import Buffers
@@ -57,7 +58,7 @@ def launch_flags(command: F) -> F:
     return together(*flags)(command)
 
 
-async def runs(flags: dict[str, Any], fields: dict[str, Any]) -> AsyncIterator[Run]:
+async def runs(flags: dict[str, Any], fields: dict[str, Any], uninitialised: Sequence[str] = ()) -> AsyncIterator[Run]:
     """One for each target. `fields` go into each request. A refusal ends the command."""
     buffers = _buffers(flags["buffers"])
     scalars = _scalars(flags["scalars"])
@@ -65,15 +66,19 @@ async def runs(flags: dict[str, Any], fields: dict[str, Any]) -> AsyncIterator[R
     with _refusals(flags["kernel"], flags["launch"] or Path("launch")):
         file = read_launch(flags["launch"]) if flags["launch"] else None
         request = {"kernel": KernelFile(flags["kernel"]).read(), "options": compile_options(flags)}
-        async with open_backend(flags, jobs=1, wants_gpu=fields["device"] != "simulator") as backend:
+        progress = RunProgress()
+        async with open_backend(flags, 1, fields["device"] != "simulator", progress.update) as backend:
             for target in dict.fromkeys(flags["target"] or [None]):
                 request |= {"target": target} if target else {}
                 compiled = await backend.manifest(msgspec.json.encode(request | {"outputs": []}))
                 manifest = msgspec.convert(compiled, Manifest, from_attributes=True)
                 with _misfits(are_flags=bool(buffers)):
                     launch = Launch(manifest, file, buffers, scalars, cube_count)
+                with _misfits(are_flags=False):
+                    launch.mark_uninitialised(uninitialised)
                 reports.complain([f"warning: {note}" for note in launch.notes])
-                body = await backend.run(msgspec.json.encode(request | fields | {"launch": launch.document}))
+                with progress.shown():
+                    body = await backend.run(msgspec.json.encode(request | fields | {"launch": launch.document}))
                 yield Run(manifest, launch, body, msgspec.json.decode(body, type=RunAnswer))
 
 

@@ -14,6 +14,7 @@ _COMMANDS = MappingProxyType(
         "compile": "app.cli.compile:compile_command",
         "convert": "app.cli.convert:convert_command",
         "prepare-gpu-cases": "app.cli.gpu_cases:prepare_gpu_cases_command",
+        "profile": "app.cli.profile:profile_command",
         "run": "app.cli.run:run_command",
         "serve": "app.cli.daemons:serve_command",
         "worker": "app.cli.daemons:worker_command",

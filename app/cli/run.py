@@ -8,9 +8,10 @@ import click
 import numpy as np
 
 from app.cli import arrays, reports
-from app.cli.flags import OUTPUT_FOLDER, backend_flags
+from app.cli.flags import OUTPUT_FOLDER, backend_flags, checker_flags
 from app.cli.launching import Run, launch_flags, runs
-from cubekiln._text import printable
+from cubekiln._run_fields import run_fields
+from cubekiln._text import counted, printable
 
 SHOWN_VALUES = 32
 
@@ -20,6 +21,8 @@ SHOWN_VALUES = 32
 @click.option("--device", type=click.Choice(["auto", "gpu", "simulator"]), default="auto", show_default=True)
 @click.option("--out", type=OUTPUT_FOLDER, help="Write the buffers after the run there, as 0.npy, 1.npy and so on.")
 @click.option("--json", "as_json", is_flag=True, help="Print the service's answer, on a line for each target.")
+@checker_flags
+@click.option("--uninitialised", metavar="NAME", multiple=True, help="Count this buffer as never written. Repeatable.")
 @backend_flags
 def run_command(**flags: Any) -> None:
     """Run a kernel with a LAUNCH file, or with .npy buffers. Flags replace what the file says.
@@ -32,9 +35,11 @@ def run_command(**flags: Any) -> None:
 
 async def _all_pass(flags: dict[str, Any]) -> bool:
     all_pass = True
-    async for run in runs(flags, {"device": flags["device"]}):
+    wants_checks = bool(flags["pedantic"] or flags["uninitialised"])
+    fields = run_fields(flags["device"], flags["validate"], flags["schedules"], flags["seed"], wants_checks)
+    async for run in runs(flags, fields, flags["uninitialised"]):
         _report(run, flags)
-        all_pass &= run.answer.passes()
+        all_pass &= run.answer.passes(flags["pedantic"])
     return all_pass
 
 
@@ -54,7 +59,10 @@ def _report(run: Run, flags: dict[str, Any]) -> None:
 def _print(run: Run, results: list[Any]) -> None:
     for line in run.answer.stdout.splitlines():
         click.echo(printable(line.expandtabs()))
-    for binding, result in zip(run.manifest.bindings, results, strict=False):
+    for binding, buffer, result in zip(run.manifest.bindings, run.answer.buffers, results, strict=False):
         shown = np.array2string(result, threshold=SHOWN_VALUES, separator=", ", floatmode="unique")
         click.echo(f"{printable(binding.name)} = {shown}")
+        if buffer.unwritten:
+            size = counted(sum(end - start for start, end in buffer.unwritten), "byte")
+            click.echo(f"    {size} never written, the first at byte {buffer.unwritten[0][0]:,}")
     click.echo(run.answer.summary())

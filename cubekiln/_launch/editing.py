@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from cubekiln._errors import refusal
 from cubekiln._launch import elements
-from cubekiln._launch.bindings import Buffers, by_position, fitting, require_kind, wrong_count
+from cubekiln._launch.bindings import Buffers, by_position, fitting, position_of, require_kind, wrong_count
 from cubekiln._launch.elements import DTYPES, PAIRS, Array, MisfitError
 from cubekiln._launch.extents import contiguous_strides, cubes_to_cover, grid, tensor_scalars
 from cubekiln._launch.info import Info
@@ -73,6 +73,15 @@ class Launch:
     def arrays(self) -> dict[int, Array]:
         """Those that were given, by binding."""
         return {position: replacement.array for position, replacement in self._replaced.items()}
+
+    def mark_uninitialised(self, names: Iterable[str | int]) -> None:
+        """Their bytes are still loaded, but count as never written."""
+        positions = {position_of(self._manifest, name) for name in names}
+        if positions:
+            entries = self.document["buffers"] if _checked(self.document).buffers else []
+            self.document["buffers"] = [
+                _uninitialised(entry) if position in positions else entry for position, entry in enumerate(entries)
+            ]
 
     def element(self, position: int) -> str:
         return self._element(position, self.document["buffers"][position].get("tensor_map"))
@@ -189,6 +198,10 @@ class Launch:
             pointer = f"/launch/buffers/{position}/tensor_map/type"
             raise refusal("tensor-map", f"{quoted(stated)} is not an element type.", pointer)
         return element
+
+
+def _uninitialised(entry: dict[str, Any]) -> dict[str, Any]:
+    return {field: value for field, value in entry.items() if field != "unwritten"} | {"initialised": False}
 
 
 def _checked(file: Mapping[str, Any]) -> _File:

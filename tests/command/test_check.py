@@ -27,7 +27,10 @@ def test_a_folder_is_gated_on_findings(cubekiln, export, save, where, tmp_path):
     export("racy", example("race"), launch_of("race"))
     done = cubekiln("check", "k", "--junit", "junit.xml", *where)
     rows = [line.split() for line in done.stdout.splitlines()]
-    assert (done.returncode, rows[1:3]) == (1, [["k/clean.json", "sm_90", "ok"], ["k/racy.json", "sm_90", "race"]])
+    assert (done.returncode, rows[1:3]) == (
+        1,
+        [["k/clean.json", "sm_90", "0", "0", "ok"], ["k/racy.json", "sm_90", "0", "0", "race"]],
+    )
     clean, racy = ElementTree.parse(tmp_path / "junit.xml").iter("testcase")
     failure = racy.find("failure")
     assert (len(clean), racy.get("name"), failure.get("type")) == (0, "k/racy.json [sm_90]", "race")

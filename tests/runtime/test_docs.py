@@ -12,7 +12,7 @@ from tests.service.daemons import CUBEKILN, environment
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["simulator.md", "tma-walkthrough.md"])
+@pytest.mark.parametrize("page", ["profiling.md", "simulator.md", "tma-walkthrough.md"])
 def test_each_command_prints_what_the_page_shows(page, server, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     env = environment(CUBEKILN_SERVER=server.url, PATH=f"{Path(CUBEKILN).parent}{os.pathsep}{os.environ['PATH']}")

@@ -20,5 +20,6 @@ class Guards(Observer):
             self._report.findings.add(Finding("out-of-bounds", message, (access,), count=len(lanes)))
             return
         index = int(indices[0])
-        message = f"The {action} of `{array}`[{index}] by {who(access)} is out of bounds: it has {items(lengths[0])}."
+        length = int(lengths[0])
+        message = f"The {action} of `{array}`[{index}] by {who(access)} is out of bounds: it has {items(length)}."
         self._report.findings.add(Finding("out-of-bounds", f"{message} {remedy}", (access,), array, index, len(lanes)))

@@ -1,0 +1,83 @@
+"""A run's counters for people: the ops that waste the most, the totals, and the roofline bound."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from cubekiln import _messages
+from cubekiln._text import counted, printable
+
+if TYPE_CHECKING:
+    from cubekiln._records import Counters, Roofline
+
+SHOWN_OPS = 10
+
+
+class _Row(NamedTuple):
+    """The counters of one kind of access. The last is the ideal of sectors, or the excess of wavefronts."""
+
+    name: str
+    requests: str
+    actual: str
+    other: str
+
+
+_GLOBAL = (
+    _Row("global loads", "global_load_requests", "global_load_sectors", "global_load_ideal_sectors"),
+    _Row("global stores", "global_store_requests", "global_store_sectors", "global_store_ideal_sectors"),
+)
+_SHARED = (
+    _Row("shared loads", "shared_load_requests", "shared_load_wavefronts", "shared_load_conflicts"),
+    _Row("shared stores", "shared_store_requests", "shared_store_wavefronts", "shared_store_conflicts"),
+)
+_IN_THE_TABLE = frozenset(counter for row in _GLOBAL + _SHARED for counter in row)
+
+
+def report(counters: "Counters", file: Path | None = None, most_ops: int = SHOWN_OPS) -> str:
+    worst = advice(counters, file, most_ops) or ["No op is above its ideal count."]
+    totals = [*_table(counters.totals), f"{'active lanes':<20}{counters.active_lanes:>14.0%}"]
+    remarks = [_bound(counters.roofline)]
+    if counters.estimate:
+        remarks.append(f"These counts are estimates, from {counters.cubes_run:,} of the {counters.cubes:,} cubes.")
+    return "\n\n".join("\n".join(lines) for lines in (worst, list(map(printable, totals)), remarks))
+
+
+def advice(counters: "Counters", file: Path | None, most_ops: int) -> list[str]:
+    wasteful = [op for op in counters.ops if op.problems]
+    texts = []
+    for op in wasteful[:most_ops]:
+        for problem in op.problems:
+            count = f"{problem.actual:,} {_words(problem.counter)}, where the ideal is {problem.ideal:,}"
+            texts.append(_messages.of_waste(op, count, problem.advice, file))
+    if len(wasteful) > most_ops:
+        texts.append(f"The waste of {counted(len(wasteful) - most_ops, 'more op')} is not shown.")
+    return texts
+
+
+def _table(totals: Mapping[str, int]) -> Iterator[str]:
+    rows = [row for row in _GLOBAL + _SHARED if totals[row.requests]]
+    if rows:
+        yield f"{'':<20}{'requests':>14}{'actual':>14}{'ideal':>14}"
+    for row in rows:
+        actual = totals[row.actual]
+        ideal = totals[row.other] if row in _GLOBAL else actual - totals[row.other]
+        unit = "sectors" if row in _GLOBAL else "wavefronts"
+        yield f"{row.name:<20}{totals[row.requests]:>14,}{actual:>14,}{ideal:>14,} {unit}"
+    yield ""
+    for counter, count in totals.items():
+        if count and counter not in _IN_THE_TABLE:
+            yield f"{_words(counter):<20}{count:>14,}"
+
+
+def _bound(roofline: "Roofline") -> str:
+    bound = f"Roofline bound ({roofline.chip}): {_time(roofline.bound_us)}, by {roofline.limited_by}."
+    memory = f"{roofline.bytes:,} bytes take {_time(roofline.memory_us)}"
+    return printable(f"{bound} At its peaks, {memory}, and the arithmetic {_time(roofline.compute_us)}.")
+
+
+def _time(microseconds: float) -> str:
+    return f"{microseconds:,.0f} us" if microseconds >= 100 else f"{microseconds:.3g} us"
+
+
+def _words(counter: str) -> str:
+    return counter.replace("_", " ")
