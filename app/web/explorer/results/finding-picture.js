@@ -1,7 +1,7 @@
 // Draws a finding: a row of units for each access, with arrows to the item that they meet at.
 
 import { svg } from "../common/dom.js";
-import { product, range } from "../common/words.js";
+import { counted, product, range } from "../common/words.js";
 
 const CELLS = 32;
 const CELL = 20;
@@ -33,14 +33,16 @@ function unitRow({ action, cube, unit }, [width, height, depth], kind) {
   return { kind, caption, marked, first: plane * CELLS, cells, exists: () => true };
 }
 
-/** The cells are around the item, and those that the array lacks are drawn as gaps. */
+/** The cells are around the item, and those that the array lacks are drawn as gaps. With no `length`, it is alone. */
 function itemRow(array, index, length) {
   const marked = Number(index);
+  const item = { kind: "item", caption: `${array}[${index}]`, marked };
+  if (length === undefined) return { ...item, first: marked, cells: 1, exists: () => true };
   const isOutside = marked < 0 || marked >= length;
   const first = isOutside ? Math.max(marked - CELLS + 8, Math.min(marked, 0)) : marked - (marked % CELLS);
-  const cells = isOutside ? CELLS : Math.min(CELLS, (length ?? Infinity) - first);
-  const caption = `${array}[${index}]${length === undefined ? "" : `, of ${length} items`}`;
-  return { kind: "item", caption, marked, first, cells, exists: (item) => item >= 0 && !(item >= length) };
+  const cells = isOutside ? CELLS : Math.min(CELLS, length - first);
+  const caption = `${item.caption}, of ${counted(length, "item")}`;
+  return { ...item, caption, first, cells, exists: (number) => number >= 0 && number < length };
 }
 
 function centreOf(row) {
