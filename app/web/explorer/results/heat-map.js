@@ -51,7 +51,7 @@ export function heatMap(name, grid, valueAt, onPick) {
 
   const ramp = el("span", { class: "ramp" });
   ramp.style.background = `linear-gradient(to right, ${COLOURS.map((colour) => `rgb(${colour})`)})`;
-  const short = (value) => String(Number(value.toPrecision(4)));
+  const short = (value) => String(Number.isSafeInteger(value) ? value : Number(value.toPrecision(4)));
   const notes = [
     finite.length < values.length && el("small", {}, "Cyan is NaN, infinite or unwritten."),
     values.length < grid.rows * grid.columns &&
