@@ -167,9 +167,10 @@ class Sketch:
         ]
         return Launch((cubes, 1, 1) if isinstance(cubes, int) else cubes, buffers, self.scalars)
 
-    def run(self, target="sm_90", cubes=1, **options):
+    def run(self, target="sm_90", cubes=1, plan=None, **options):
         made, code = build(self.kernel, target, **options)
-        result = simulator.simulate(code.ptx, made.manifest, pack(made.manifest, self.launch(cubes)), table=code.table)
+        packed = pack(made.manifest, self.launch(cubes))
+        result = simulator.simulate(code.ptx, made.manifest, packed, table=code.table, plan=plan)
         after = zip(self.arrays.items(), result.buffers, strict=True)
         return Outcome(result, {name: np.frombuffer(data, given.dtype) for (name, given), data in after})
 

@@ -33,13 +33,13 @@ DTYPES = {
 }
 
 
-def run_document(document, launch, target="sm_90", **options):
+def run_document(document, launch, target="sm_90", plan=None, **options):
     """The run's result, and a function from an access and its array to the JSON Pointer of its op."""
     kernel, options = compiler.read(document), Options(line_info=options.get("backend") == "nvrtc", **options)
     compiler.check(kernel, TARGETS[target])
     made = compiler.build(kernel, TARGETS[target], options)
     code = machine_code(made)
-    result = simulator.simulate(code.ptx, made.manifest, pack(made.manifest, launch), table=code.table)
+    result = simulator.simulate(code.ptx, made.manifest, pack(made.manifest, launch), table=code.table, plan=plan)
 
     def pointer_of(access, array):
         number = access.op if code.table else blame(kernel, made.cuda.origins[access.cuda_line - 1], access, array)
@@ -103,12 +103,12 @@ class KernelWriter:
             self.store((share, i), self.load((source, self.add(self.times(self.unit, count), i))))
         return share
 
-    def run(self, target="sm_90", cubes=1):
+    def run(self, target="sm_90", cubes=1, plan=None):
         buffers = [
             Buffer(data=base64.b64encode(array.tobytes()).decode(), tensor_map=tensor_map)
             for _, array, tensor_map in self.bindings.values()
         ]
-        result, _ = run_document(self.document(), Launch((cubes, 1, 1), buffers), target)
+        result, _ = run_document(self.document(), Launch((cubes, 1, 1), buffers), target, plan)
         after = zip(self.bindings.items(), result.buffers, strict=True)
         return Outcome(result, {name: np.frombuffer(data, given[1].dtype) for (name, given), data in after})
 

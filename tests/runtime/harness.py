@@ -41,7 +41,8 @@ class Outcome:
 
     @property
     def clean(self):
-        assert (self.result.status, self.result.findings, self.result.reason) == ("ok", (), None)
+        result = self.result
+        assert (result.status, result.findings, result.warnings, result.reason) == ("ok", (), (), None)
         return self
 
     def only(self, kind, status):
@@ -87,11 +88,22 @@ def launch_of(cubes, buffers):
 
 
 def run_cuda(
-    body, units=32, cubes=1, shared=None, prelude="", target="sm_90", cluster=(1, 1, 1), budget=None, **buffers
+    body,
+    units=32,
+    cubes=1,
+    shared=None,
+    prelude="",
+    target="sm_90",
+    cluster=(1, 1, 1),
+    budget=None,
+    plan=None,
+    **buffers,
 ):
     ptx, manifest = build(body, units, buffers, shared, prelude, target, cluster)
-    result = simulator.simulate(ptx, manifest, launch_of(cubes, buffers), budget)
-    after = {name: np.frombuffer(data, buffers[name].dtype) for name, data in zip(buffers, result.buffers, strict=True)}
+    result = simulator.simulate(ptx, manifest, launch_of(cubes, buffers), budget, plan=plan)
+    after = {
+        name: np.frombuffer(data, buffers[name].dtype) for name, data in zip(buffers, result.buffers, strict=False)
+    }
     return Outcome(result, after)
 
 

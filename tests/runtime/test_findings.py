@@ -140,12 +140,29 @@ def test_divergent_barriers(kernel):
         f"if (u >= 40) return; s[u] = 1; {SYNC} out[i] = s[39 - u];",
         f"if (u >= 40) {{ out[i] = 2; return; }} s[u] = 1; {SYNC} out[i] = s[39 - u];",
         f"if (blockIdx.x) {SYNC} out[i] = 1;",
-        'if (u < 32) { s[u] = 1; asm volatile("bar.sync 0; // a" ::: "memory"); }'
-        'else { asm volatile("bar.sync 0; // b" ::: "memory"); out[i] = s[u - 32]; }',
     ],
 )
-def test_early_exits_and_whole_warps_may_diverge(kernel):
+def test_units_that_have_left_count_as_arrived(kernel):
     assert run_cuda(kernel, 64, 2, {"s": 64}, out=ints(128)).clean["out"].any()
+
+
+def test_whole_planes_at_different_barriers_are_a_warning():
+    body = """if (u < 32) { s[u] = 1; asm volatile("bar.sync 0; // a" ::: "memory"); }
+    else { asm volatile("bar.sync 0; // b" ::: "memory"); out[i] = s[u - 32]; }"""
+    outcome = run_cuda(body, 64, 2, {"s": 64}, out=ints(128))
+    (warning,) = outcome.result.warnings
+    assert (outcome.kinds, outcome["out"].sum(), warning.kind, warning.count) == ([], 64, "divergent-barrier", 2)
+    assert [access.cuda_line for access in warning.accesses] == [2, 3]
+
+
+@pytest.mark.parametrize("memory", ["s", "x"])
+@pytest.mark.parametrize("late", [None, 1, 3, 6])
+def test_each_of_many_readers_must_be_ordered_before_a_write(memory, late):
+    body = f"""int* m = {memory}; if (!u) m[0] = 1; {SYNC} out[i] = m[0];
+    if (u / 32 != {late or -1}) asm volatile("bar.sync 1, {224 if late else 256};" ::: "memory");
+    if (!u) ((char*)m)[2] = 5;"""
+    findings = run_cuda(body, 256, 1, {"s": 1}, x=ints(1), out=ints(256)).result.findings
+    assert [finding.accesses[1].unit[0] // 32 for finding in findings] == ([late] if late else [])
 
 
 def test_the_finding_that_stops_a_run_survives_the_cap():

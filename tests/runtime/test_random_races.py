@@ -11,7 +11,7 @@ from tests.runtime.harness import build, ints, launch_of
 
 UNITS = 96
 STEPS = 10
-ROUNDS = 100
+ROUNDS = 200
 SIZES = {"byte": 1, "word": 4}
 ACCESSES = [(use, size) for use in ("read", "write") for size in SIZES] + [("atomic", "word")]
 # For each barrier: its code, and the team that a unit meets in it.
@@ -42,10 +42,10 @@ def interpreter(memory):
 
 def random_program(rng):
     """Most steps are barriers or reads by a few units, so that many programs are clean and the rest only just race."""
-    units = rng.sample([0, 1, 17, 32, 33, 50, 64, 95], rng.randint(2, 5))
+    units = rng.sample([0, 1, 17, 32, 33, 50, 64, 95], rng.randint(2, 6))
     for _ in range(STEPS):
         kind = rng.choice(rng.choice([ACCESSES[:2], ACCESSES, list(BARRIERS), list(BARRIERS)]))
-        chosen = [] if kind in BARRIERS else rng.sample(units, 1 if kind[0] == "write" else rng.randint(1, 2))
+        chosen = [] if kind in BARRIERS else rng.sample(units, 1 if kind[0] == "write" else rng.randint(1, len(units)))
         yield kind, {unit: rng.randrange(0, 8, SIZES[kind[1]]) for unit in chosen}
 
 
