@@ -25,7 +25,7 @@ from ir.declare import Attribute, Effects, Needs, OpDef, Operand, TypeClass
 from ir.diagnostics import Invalid
 from ir.dialects.classes import exactly, is_data, item_pointer, pointer
 from ir.dialects.mma import FP8, element_of, held_by
-from ir.types import BF16, F16, F32, HALVES, I8, I32, TF32, U8, U64, Array, Pointer, Scalar, Type
+from ir.types import BF16, BOOL, F16, F32, HALVES, I8, I32, TF32, U8, U64, Array, Pointer, Type, scalar_of
 
 UNITS = 128
 M = 64
@@ -45,9 +45,9 @@ _FORMS = (((F16,), (F16, F32)), ((BF16,), (F32,)), ((TF32,), (F32,)), (FP8, (F16
 
 
 def _fills_registers(ty: Type) -> bool:
-    if not isinstance(ty, Array) or not is_data(ty.item):
+    if not isinstance(ty, Array) or not is_data(ty.item) or scalar_of(ty.item) is BOOL:
         return False
-    items_fit = ty.item.size == _REGISTER_BYTES or (isinstance(ty.item, Scalar) and ty.item.size < _REGISTER_BYTES)
+    items_fit = _REGISTER_BYTES % ty.item.size == 0
     return items_fit and ty.size % _REGISTER_BYTES == 0 and 0 < ty.size <= _MOST_REGISTERS * _REGISTER_BYTES
 
 
@@ -86,7 +86,9 @@ def _check_product(op: Op, _: Kernel) -> None:
             raise Invalid("bad-matrix", f"Only tiles of 16-bit floats can be `MN`. Make `{name}` `K`.", name)
 
 
-_REGISTERS = pointer("an array that fills whole 32-bit registers, with no item larger", _fills_registers, "Local")
+_REGISTERS = pointer(
+    "an array of numbers that fills whole 32-bit registers, with no item larger", _fills_registers, "Local"
+)
 _DESCRIPTOR_OR_REGISTERS = TypeClass(
     "a `u64` descriptor, or a pointer to a Local array of 16 bytes", lambda ty: ty is U64 or _REGISTERS.accepts(ty), U64
 )

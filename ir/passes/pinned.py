@@ -7,9 +7,10 @@ the kernel's loads and stores stay where they are, as moves.
 from ir.builder import Builder
 from ir.core import Value
 from ir.declare import Effects, Given, Like, OpDef, Operand
+from ir.dialects import bitwise
 from ir.dialects.classes import DATA
 from ir.passes.places import Items, Journal, PromotedPointer
-from ir.types import F32, U32, Array, Type, Vector, scalar_of
+from ir.types import F32, U32, Array, Type, member_of, unsigned
 
 _REGISTER = Operand("register", DATA, "The result of a `pinned.register`.")
 
@@ -32,38 +33,47 @@ WRITE = OpDef(
 )
 
 
-class PinnedWord(PromotedPointer):
-    """One register, seen as an item or as a vector of narrow ones."""
+class PinnedItem(PromotedPointer):
+    """A whole register, or the part of one that starts at a bit."""
 
-    __slots__ = ("register",)
+    __slots__ = ("_first_bit", "_register")
 
-    def __init__(self, pointee: Type, variable: int, register: Value) -> None:
-        super().__init__(pointee, variable)
-        self.register = register
+    def __init__(self, ty: Type, variable: int, register: Value, first_bit: int) -> None:
+        super().__init__(ty, variable)
+        self._register = register
+        self._first_bit = first_bit
 
     def read(self, b: Builder) -> Value:
-        return b.bits_as(b(READ, self.register), self.pointer.pointee)
+        ty = self.pointer.pointee
+        bits = b(READ, self._register)
+        if ty.size < U32.size:
+            bits = b.cast(b(bitwise.SHR, bits, self._first_bit), unsigned(8 * ty.size))
+        return b.bits_as(bits, ty)
 
     def write(self, b: Builder, value: Value, journal: Journal) -> None:
-        b.do(WRITE, self.register, b.bits_as(value, self.register.type))
+        if value.type.size < U32.size:
+            narrow = unsigned(8 * value.type.size)
+            placed = b(bitwise.SHL, b.cast(b.bits_as(value, narrow), U32), self._first_bit)
+            others = b(bitwise.AND, b(READ, self._register), U32.highest ^ narrow.highest << self._first_bit)
+            value = b(bitwise.OR, others, placed)
+        b.do(WRITE, self._register, b.bits_as(value, self._register.type))
 
 
 class PinnedItems(Items):
-    __slots__ = ("_per_word", "_words", "registers")
+    __slots__ = ("_length", "registers")
 
     def __init__(self, b: Builder, ty: Array, variable: int, name: str | None) -> None:
         super().__init__(ty, [], variable, 0)
         self.name = name
+        self._length = ty.length or 0
         self.registers = [b(REGISTER, ty=F32 if ty.item is F32 else U32) for _ in range(ty.size // U32.size)]
         for number, register in enumerate(self.registers):
             register.name = f"{name}_{number}"
-        self._per_word = U32.size // ty.item.size
-        seen_as = ty.item if self._per_word == 1 else Vector(scalar_of(ty.item), self._per_word)
-        self._words = [PinnedWord(seen_as, variable, register) for register in self.registers]
 
     def _member(self, index: int) -> PromotedPointer:
-        word, lane = divmod(index, self._per_word)
-        return self._words[word] if self._per_word == 1 else self._words[word].member(lane)
+        item = member_of(self.pointer.pointee)
+        word, first_bit = divmod(8 * item.size * index, U32.bits)
+        return PinnedItem(item, self.variable, self.registers[word], first_bit)
 
     def _items(self) -> list[PromotedPointer]:
-        return [self.member(index) for index in range(len(self._words) * self._per_word)]
+        return [self.member(index) for index in range(self._length)]
