@@ -43,8 +43,4 @@ def _switches(op: Op, is_in_registers: bool) -> list[str]:
     return switches
 
 
-def _fence_operand(b: Builder, op: Op) -> Sequence[Value]:
-    return ops.instruction(b, "", _registers(op.operands[0]), effects=TOGETHER)
-
-
-EXPANSIONS: dict[OpDef, Expansion] = {wgmma.MMA: _product, wgmma.FENCE_OPERAND: _fence_operand}
+EXPANSIONS: dict[OpDef, Expansion] = {wgmma.MMA: _product, wgmma.FENCE_OPERAND: lambda _, __: ()}

@@ -124,7 +124,7 @@ FENCE = OpDef(
 )
 FENCE_OPERAND = OpDef(
     "matrix.wgmma_fence_operand",
-    "Keeps the CUDA compiler from moving an access to these registers across it. It makes no instruction.",
+    "Keeps an array in the same registers, and its accesses in their order. A product does that for its own arrays.",
     Effects(reads=("registers",), writes=("registers",)),
     (Operand("registers", _REGISTERS),),
     needs=NEEDS,

@@ -4,7 +4,7 @@ from ir.core import Op, Value
 from ir.cuda import ops
 from ir.cuda.abi import shared_symbol
 from ir.cuda.emit.c_types import word_of
-from ir.cuda.emit.instructions import wrapped
+from ir.cuda.emit.instructions import hold_in_place, wrapped
 from ir.cuda.emit.writer import Emit, Writer
 from ir.declare import OpDef
 from ir.dialects import general, launch, memory, vector
@@ -82,6 +82,17 @@ def _overrun(w: Writer, op: Op) -> None:
     w.line(f"// Out of range: a {op.attrs['action']} at index {w(op.operands[0])}")
 
 
+def _read_pinned(w: Writer, op: Op) -> str:
+    hold_in_place(w, op.operands[0])
+    return w(op.operands[0])
+
+
+def _write_pinned(w: Writer, op: Op) -> None:
+    register, value = op.operands
+    w.line(f"{w(register)} = {w(value)};")
+    hold_in_place(w, register)
+
+
 def _packing(ty: Type) -> Scalar | None:
     return word_of(ty) if isinstance(ty, Vector) else None
 
@@ -145,8 +156,8 @@ TABLE: dict[OpDef, Emit] = {
     markers.CAUGHT: lambda w, op: w.line(f"// The guard drops this {op.attrs['action']}"),
     ops.GENERIC_ADDRESS: "reinterpret_cast<u64>({0})",
     pinned.REGISTER: lambda w, op: w.line(f"{w.declare(op.result)} = 0;"),
-    pinned.READ: "{0}",
-    pinned.WRITE: "{0} = {1}",
+    pinned.READ: _read_pinned,
+    pinned.WRITE: _write_pinned,
     ops.SHARED_ADDRESS: "u32(__cvta_generic_to_shared({0}))",
     ops.ADDRESS_BITS: "u32(reinterpret_cast<u64>({0}))",
     vector.EXTRACT: lambda w, op: w.alias(op, _member(w, op.operands[0], op.attrs["index"])),

@@ -54,6 +54,11 @@ def _in_place(w: Writer, op: Op) -> str:
     return _statement(op.attrs["ptx"], registers[:count], registers[count:], op.effects, "+")
 
 
+def hold_in_place(w: Writer, register: Value) -> None:
+    """Keeps NVRTC from moving an access to a pinned register across a fence or a wait."""
+    w.line(f'asm volatile("" : "+{_constraint(register.type)}"({w(register)}));')
+
+
 def _output_type(ty: Type) -> Type:
     return U32 if ty is BOOL else ty
 

@@ -42,8 +42,6 @@ def _paste(w: PtxWriter, ptx: str, registers: Sequence[Register], offsets: Mappi
 
 
 def _instruction(w: PtxWriter, op: Op) -> None:
-    if not op.attrs["ptx"]:  # It only holds NVRTC back.
-        return
     operands = list(map(w.operand, op.operands))
     if op.attrs["verbatim"]:
         _verbatim(w, op, operands)
