@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import partial
 from types import MappingProxyType
 
 import numpy as np
@@ -17,12 +18,15 @@ from app.simulator.machine.faults import FaultError, who
 from app.simulator.machine.group import Group
 from app.simulator.machine.regions import Request, Use
 from app.simulator.machine.threads import WARP
+from app.simulator.numerics import tiles
 from app.simulator.numerics.arrays import Array, spread
 from app.simulator.numerics.fragments import ELEMENT_BITS, Fragment, join_elements, split_elements
 from app.simulator.ptx.syntax import UnsupportedError
 
 _SHAPE = re.compile(r"m(8|16|32)n(8|16|32)k(4|8|16|32|64|128|256)")
 _ROW_BYTES = 16
+_WORD_BYTES = 4
+_PACKED_BITS = MappingProxyType({"b4x16_p64": 4, "b6x16_p32": 6})
 _WMMA_ALIGNMENT = 16
 """NVIDIA's docs ask for 32, but allow rows 16 bytes apart, and cubek starts fragments at such rows."""
 _BYTE = np.dtype(np.uint8)
@@ -165,41 +169,58 @@ def _wmma(ins: Decoder) -> Decoded:
     return _multiply(ins) if form == "mma" else _wmma_access(ins, form == "load")
 
 
+def _take_tile_form(ins: Decoder, is_load: bool, transposes: bool) -> tuple[str, int]:
+    """The shape, and the bits of a packed element or else 8."""
+    shape = ins.choice("m8n8", "m8n16", "m16n16") if is_load else ins.choice("m8n8", "m16n8")
+    if shape != "m8n8" and transposes == (shape == "m8n16"):
+        raise UnsupportedError("this form")
+    if is_load and shape != "m8n8" and ins.flag("b8x16"):
+        return shape, _PACKED_BITS[ins.choice(*_PACKED_BITS)]
+    ins.choice("b16" if shape == "m8n8" else "b8")
+    return shape, 8
+
+
 def _move_tiles(ins: Decoder) -> Decoded:
-    """`ldmatrix` and `stmatrix`: eight lanes give the rows of each 8x8 tile, which is one register of every lane."""
-    is_load, tiles, transposes = ins.opcode == "ldmatrix", int(ins.choice("x1", "x2", "x4")[1]), ins.flag("trans")
-    ins.choice("m8n8")
-    ins.choice("b16")
+    """`ldmatrix` and `stmatrix`: eight lanes give the rows that make each register."""
+    is_load = ins.opcode == "ldmatrix"
+    transposes = ins.flag("trans")
+    shape, bits = _take_tile_form(ins, is_load, transposes)
+    registers = int(ins.choice("x1", "x2", "x4")[1]) * (2 if shape == "m16n16" else 1)
     space, address = ins.address(ins.expect(2)[is_load], ins.space())
     request = Request(space, _ROW_BYTES, ins.line, Use.READ if is_load else Use.WRITE)
-    ins.note_access(request, ins.operands[is_load], address, tiles)
+    ins.note_access(request, ins.operands[is_load], address, registers)
     ins.traits.direction = "load" if is_load else "store"
     ins.traits.is_visible = not is_load
 
     def accesses(group: Group) -> list[Array]:
         both = (spread(address(group), len(group.lanes)), group.lanes)
-        return [values.reshape(-1, WARP)[:, : 8 * tiles].ravel() for values in both]
+        return [values.reshape(-1, WARP)[:, : 8 * registers].ravel() for values in both]
 
     if is_load:
-        writers = ins.targets(ins.operands[0], "b32", tiles)
+        writers = ins.targets(ins.operands[0], "b32", registers)
+        read_rows = _load_together if bits == 8 else partial(_load_packed, bits)
 
         def load(group: Group) -> None:
-            halves = _load_together(group, request, *accesses(group)).view(np.uint16).reshape(-1, tiles, 8, 8)
-            words = np.ascontiguousarray(halves.swapaxes(2, 3) if transposes else halves).view(np.uint32)
-            unstack(writers, group, words.reshape(-1, tiles, WARP).swapaxes(1, 2).reshape(-1, tiles))
+            rows = read_rows(group, request, *accesses(group))
+            unstack(writers, group, tiles.to_registers(rows, shape, transposes, registers))
 
         return _by_whole_warps(ins, load)
-    readers = ins.sources(ins.operands[1], "b32", tiles)
+    readers = ins.sources(ins.operands[1], "b32", registers)
 
     def store(group: Group) -> None:
-        words = np.ascontiguousarray(_rows(readers, group).reshape(-1, WARP, tiles).swapaxes(1, 2))
-        halves = words.view(np.uint16).reshape(-1, tiles, 8, 8)
         addresses, lanes = accesses(group)
-        _store_together(
-            group, request, addresses, lanes, (halves.swapaxes(2, 3) if transposes else halves).reshape(-1, 8)
-        )
+        _store_together(group, request, addresses, lanes, tiles.to_rows(_rows(readers, group), shape, transposes))
 
     return _by_whole_warps(ins, store)
+
+
+def _load_packed(bits: int, group: Group, request: Request, addresses: Array, lanes: Array) -> Array:
+    """The padding after each row's values is not read, so nothing need have written it."""
+    group.batch.memory.require_aligned(request, addresses, lanes, _ROW_BYTES, "a tile's row")
+    words = np.arange(0, _ROW_BYTES * bits // 8, _WORD_BYTES)
+    by_word = request._replace(size=_WORD_BYTES)
+    data = _load_together(group, by_word, (addresses[:, None] + words).ravel(), lanes.repeat(len(words)))
+    return tiles.unpacked(data.reshape(len(addresses), -1), bits)
 
 
 def _transpose_tile(ins: Decoder) -> Decoded:
