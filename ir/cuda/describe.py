@@ -52,4 +52,6 @@ def _shared_array(kernel: Kernel, variable: Placement) -> SharedArray:
     submitted, _ = kernel.sources[variable.declaration.origin]
     item_bytes = item_of(submitted.attrs["value_ty"]).size
     symbol = abi.shared_symbol(variable.declaration.origin)
-    return SharedArray(submitted.result.name or "", symbol, variable.offset, variable.size, item_bytes)
+    return SharedArray(
+        submitted.result.name or "", symbol, variable.offset, variable.size, item_bytes, variable.asynchronous
+    )

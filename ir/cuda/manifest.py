@@ -57,6 +57,8 @@ class SharedArray:
     offset: int
     bytes: int
     item_bytes: int
+    is_asynchronous: bool = False
+    """Async copies or warpgroup products use it. Such an array never takes the space of one that was freed."""
 
 
 @dataclass(frozen=True, slots=True)

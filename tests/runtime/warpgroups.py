@@ -83,12 +83,22 @@ class Product(Sketch):
             self.store(array, nth, self.load(slot))
         return array, slots
 
-    def publish(self):
+    def proxy_fence(self):
         self("sync.sync_async_proxy")
+
+    def sync(self):
         self("sync.sync", scope="Cube")
 
+    def publish(self):
+        self.steps("proxy_fence sync")
+
+    def clear(self):
+        self.store(self.sums, 0, 0)
+
+    def overwrite(self):
+        self.store("b_tile", self.unit, 7)
+
     def fence(self):
-        self("matrix.wgmma_fence_operand", self.sums)
         self("matrix.wgmma_fence")
 
     def multiply(self):
@@ -101,7 +111,6 @@ class Product(Sketch):
         self("matrix.wgmma_wait_group", max_pending=max_pending)
 
     def write_out(self):
-        self("matrix.wgmma_fence_operand", self.sums)
         for nth, slot in enumerate(self.slots):
             self.store(slot, None, self.load(self.sums, nth))
 

@@ -10,6 +10,7 @@ from app.simulator.checks.barriers import Barriers
 from app.simulator.checks.guards import Guards
 from app.simulator.checks.ordering.observer import Atomics, Ordering
 from app.simulator.checks.pending_copies import PendingCopies
+from app.simulator.checks.product_registers import ProductRegisters
 from app.simulator.checks.proxy_fences import ProxyFences
 from app.simulator.checks.races import Races
 from app.simulator.checks.report import Report
@@ -75,6 +76,11 @@ class Checks:
         if self.atomic_order:
             self.observers.append(self.atomic_order)
         self.code = self._follow_undefined_values(code, wanted.unwritten, meter)
+        report.product_lines = {each.line for each in instructions if each.opcode == "wgmma"}
+        if report.product_lines:
+            registers = ProductRegisters(code, report)
+            self.observers.append(registers)
+            self.code = registers.instrument(self.code)
         if has_hand_offs:
             self.observers.append(Atomics(ordering, meter))
 

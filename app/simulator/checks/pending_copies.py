@@ -6,9 +6,9 @@ import numpy as np
 
 from app.simulator.checks.cells import CellTables
 from app.simulator.checks.ordering.observer import Ordering
-from app.simulator.checks.races import changes_nothing, meets_copy, overruled
+from app.simulator.checks.races import changes_nothing, overruled
 from app.simulator.checks.report import Report
-from app.simulator.machine.barrier_objects import Mbarrier
+from app.simulator.machine.barrier_objects import Channel
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
 from app.simulator.machine.regions import MemoryRegion, Storage, Touch, Transfer, Use
@@ -73,7 +73,8 @@ class PendingCopies(Observer):
     def _report_early(self, touch: Touch, positions: Array, end: Use, record: int) -> None:
         self._touched_early.add(touch.region)
         report = self._report
-        report.findings.add(report.about("pending-copy", touch, positions, meets_copy(end), (end.value, record)))
+        problem = report.meets_copy(end, record)
+        report.findings.add(report.about("pending-copy", touch, positions, problem, (end.value, record)))
 
     def copy_started(self, transfer: Transfer) -> None:
         touch = transfer.touch
@@ -83,7 +84,7 @@ class PendingCopies(Observer):
             self._latest[Use.PENDING_READ][touch.region.storage].put(touch, records)
             self._count_readers(touch, 1)
 
-    def copy_completed(self, transfer: Transfer, positions: Array, barrier: Mbarrier | None) -> None:
+    def copy_completed(self, transfer: Transfer, positions: Array, barrier: Channel | None) -> None:
         touch = transfer.touch.only(positions)
         self._in_flight[touch.region.storage, touch.request.use] -= len(positions)
         if touch.request.use is Use.PENDING_READ:
@@ -99,7 +100,10 @@ class PendingCopies(Observer):
     def copy_outlived_cube(self, transfer: Transfer, positions: Array) -> None:
         touch = transfer.touch
         report = self._report
-        if touch.request.use is Use.PENDING_READ:
+        if touch.request.engine == "wgmma":
+            problem = f"{_OUTLIVES} {report.words.wait_for_product}"
+            report.findings.add(report.about("pending-copy", touch, positions, problem))
+        elif touch.request.use is Use.PENDING_READ:
             problem = f"{_OUTLIVES} Commit the copy and wait for its group first."
             report.findings.add(report.about("pending-copy", touch, positions, problem))
         elif touch.region not in self._touched_early:

@@ -8,7 +8,7 @@ from app.simulator.checks.ordering.records import ASYNC, MANY, TIME_SHIFT
 from app.simulator.checks.report import Report
 from app.simulator.checks.shadows.registry import Visits
 from app.simulator.checks.shadows.visitors import Clash
-from app.simulator.machine.barrier_objects import Mbarrier
+from app.simulator.machine.barrier_objects import Channel
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
 from app.simulator.machine.regions import MemoryRegion, Touch, Transfer, Use
@@ -104,7 +104,7 @@ class Races(Observer):
     def copy_started(self, transfer: Transfer) -> None:
         self._copy_starts[transfer] = self._ordering.time_of(transfer.touch)
 
-    def copy_completed(self, transfer: Transfer, positions: Array, barrier: Mbarrier | None) -> None:
+    def copy_completed(self, transfer: Transfer, positions: Array, barrier: Channel | None) -> None:
         """The copy becomes an access of this moment: by its own thread, or else seen through a barrier's channel."""
         ordering = self._ordering
         touch = transfer.touch.only(positions)
@@ -173,7 +173,8 @@ class Races(Observer):
         report = self._report
         if clash.record & ASYNC:
             copy = Use.PENDING_WRITE if earlier is Use.WRITE else Use.PENDING_READ
-            finding = report.about("pending-copy", touch, clash.positions, meets_copy(copy), (copy.value, clash.record))
+            problem = report.meets_copy(copy, clash.record)
+            finding = report.about("pending-copy", touch, clash.positions, problem, (copy.value, clash.record))
         else:
             remedy = f"Put {report.words.cube_barrier} between them."
             if not report.is_same_cube(touch, clash.positions[0], clash.record):
@@ -182,8 +183,3 @@ class Races(Observer):
             problem = f"races with the {earlier.value} by {{}}. {remedy}"
             finding = report.about("race", touch, clash.positions, problem, (earlier.value, clash.record))
         report.findings.add(finding)
-
-
-def meets_copy(end: Use) -> str:
-    direction = "into" if end is Use.PENDING_WRITE else "out of"
-    return f"comes while a copy {direction} it, started by {{}}, may be pending. Wait for the copy first."

@@ -9,7 +9,7 @@ from app.simulator.checks.ordering.observer import Ordering
 from app.simulator.checks.ordering.records import THREAD_MASK, TIME_SHIFT
 from app.simulator.checks.wording import Wording
 from app.simulator.machine.faults import who
-from app.simulator.machine.regions import Touch
+from app.simulator.machine.regions import Touch, Use
 from app.simulator.machine.threads import Threads
 from app.simulator.numerics.arrays import Array
 
@@ -48,6 +48,8 @@ class Report:
         self.findings = Findings(most)
         self.warnings = Findings(most)
         self.words = words
+        self.product_lines: set[int] = set()
+        """Those of the warpgroups' products, whose reads are tracked as those of copies."""
         self._ordering = ordering
 
     @property
@@ -57,6 +59,13 @@ class Report:
     def is_same_cube(self, touch: Touch, position: int, record: int) -> bool:
         threads = self.threads
         return bool((record & THREAD_MASK) // threads.units == threads.first_cube + threads.cube[touch.lanes[position]])
+
+    def meets_copy(self, end: Use, record: int) -> str:
+        """The `problem` of an access that comes too early for the copy on record."""
+        if end is Use.PENDING_READ and self._ordering.timeline.lines[record >> TIME_SHIFT] in self.product_lines:
+            return f"comes while a wgmma, started by {{}}, may still be reading it. {self.words.wait_for_product}"
+        direction = "into" if end is Use.PENDING_WRITE else "out of"
+        return f"comes while a copy {direction} it, started by {{}}, may be pending. Wait for the copy first."
 
     def about(
         self, kind: FindingKind, touch: Touch, positions: Array, problem: str, earlier: tuple[str, int] | None = None

@@ -19,6 +19,7 @@ from app.simulator.instructions import (
     moves,
     sync,
     warp,
+    wgmma,
 )
 from app.simulator.instructions.decoding import Decoded, Decoder
 from app.simulator.numerics.reals import REALS
@@ -49,6 +50,7 @@ _DECODERS: Mapping[str, Decode] = MappingProxyType(
         **moves.DECODERS,
         **sync.DECODERS,
         **warp.DECODERS,
+        **wgmma.DECODERS,
         **{opcode: partial(_by_type, opcode) for opcode in floating.DECODERS.keys() & integer.DECODERS.keys()},
     }
 )

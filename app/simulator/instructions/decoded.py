@@ -1,7 +1,8 @@
 """A kernel's instructions once they are decoded. Checks and counters may wrap their steps before they run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from app.simulator.machine.blocks import Gate, Reader, Step
@@ -33,6 +34,16 @@ class TensorWork(NamedTuple):
     products: int
 
 
+class WarpgroupWork(NamedTuple):
+    kind: Literal["product", "fence", "commit", "wait"]
+    sums: Mapping[int, str] = MappingProxyType({})
+    """The registers of a product's accumulator, with their names."""
+    factors: Mapping[int, str] = MappingProxyType({})
+    """Those of its A."""
+    keep: int = 0
+    """The groups that a wait lets run on."""
+
+
 @dataclass(slots=True, eq=False)
 class Traits:
     """What a decoder says of its instruction."""
@@ -47,6 +58,7 @@ class Traits:
     """Set if it only moves values between memory and registers."""
     access: LaneAccess | None = None
     tensor_work: TensorWork | None = None
+    warpgroup_work: WarpgroupWork | None = None
     uses_async_proxy: bool = False
     polls: bool = False
     """It looks for something that another thread changes, so a loop around it must let the others run."""

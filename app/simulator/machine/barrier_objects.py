@@ -9,9 +9,15 @@ from app.simulator.machine.threads import Threads
 
 
 @dataclass(slots=True, eq=False)
-class Mbarrier:
+class Channel:
+    """Completes copies for those threads alone that pass it afterwards."""
+
     offset: int
-    """In its cube's shared memory."""
+    """A barrier object's, in its cube's shared memory. That of a warpgroup's waits is negative."""
+
+
+@dataclass(slots=True, eq=False)
+class Mbarrier(Channel):
     expected: int
     pending: int
     is_valid: bool = True

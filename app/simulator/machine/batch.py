@@ -17,6 +17,7 @@ from app.simulator.machine.memory import Memory
 from app.simulator.machine.regions import MemoryRegion
 from app.simulator.machine.registers import RegisterFile, RegisterTypes
 from app.simulator.machine.threads import Threads
+from app.simulator.machine.warpgroups import Warpgroups
 from app.simulator.numerics.arrays import Array
 
 
@@ -67,6 +68,7 @@ class CubeBatch:
         self.barriers = CubeBarriers(threads, run.events)
         self.copies = Copies(self.memory, run.meter)
         self.mbarriers = Mbarriers(self.memory, self.copies)
+        self.warpgroups = Warpgroups(threads, run.layout, self.copies, run.events)
         self.events.batch_started(threads)
 
     @property

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from app.simulator.machine.barrier_objects import Mbarrier
+from app.simulator.machine.barrier_objects import Channel
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
 from app.simulator.machine.memory import Memory
@@ -98,7 +98,7 @@ class Copies:
         self._events.copy_started(transfer)
         return transfer
 
-    def complete(self, parts: list[Part], barrier: Mbarrier | None = None) -> None:
+    def complete(self, parts: list[Part], barrier: Channel | None = None) -> None:
         for transfer, covered in parts:
             positions = covered[transfer.is_pending[covered]]
             if not len(positions):

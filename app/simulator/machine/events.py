@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Literal
 
-from app.simulator.machine.barrier_objects import Mbarrier
+from app.simulator.machine.barrier_objects import Channel, Mbarrier
 from app.simulator.machine.regions import Touch, Transfer
 from app.simulator.machine.threads import Threads
 from app.simulator.numerics.arrays import Array
@@ -35,8 +35,8 @@ class Observer:
     def copied(self, source: Touch, destination: Touch) -> None:
         """Which bytes a copy has put where, position by position."""
 
-    def copy_completed(self, transfer: Transfer, positions: Array, barrier: Mbarrier | None) -> None:
-        """By a barrier's phase, or else by a wait of the thread that started it."""
+    def copy_completed(self, transfer: Transfer, positions: Array, barrier: Channel | None) -> None:
+        """By a barrier's phase or a warpgroup's wait, or else by a wait of the thread that started it."""
 
     def copy_outlived_cube(self, transfer: Transfer, positions: Array) -> None:
         """Its end in shared memory."""

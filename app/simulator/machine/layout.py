@@ -18,6 +18,8 @@ REGION_SHIFT = 40
 PARAMETERS, LOCAL, SHARED, METADATA, FIRST_BUFFER = range(1, 6)
 _WINDOW_STAGGER = 0x41C00
 """Keeps a round wild index from landing inside the next array. A multiple of 1,024, which is what swizzles can see."""
+_STAGGER_FOR_DESCRIPTORS = 0x140000
+"""A descriptor keeps 18 bits of an address, which must be its offset in shared memory."""
 
 
 def region_base(region: int) -> int:
@@ -59,6 +61,7 @@ class VariableLayout:
         """The module's own global and constant variables. Their regions follow the buffers'."""
         self._places: dict[Variable, tuple[str, int]] = {}
         self._local_arrays = local_arrays
+        self._stagger = _STAGGER_FOR_DESCRIPTORS if _has_wgmma(module) else _WINDOW_STAGGER
         counts = _count_variables(module)
         self.window_shifts = {
             "shared": 32 - (counts["shared"] + 1).bit_length(),
@@ -86,7 +89,7 @@ class VariableLayout:
 
     def _window_start(self, space: str, number: int) -> int:
         width = 1 << self.window_shifts[space]
-        return number * width + width // 4 + number * _WINDOW_STAGGER % (width // 4)
+        return number * width + width // 4 + number * self._stagger % (width // 4)
 
     def _open_shared(self, variable: Variable) -> int:
         windows = self.windows["shared"]
@@ -115,6 +118,11 @@ class VariableLayout:
         array = self._local_arrays.get(variable.name, LocalArray("", 1))
         windows.append(Window(array.name, address, offset, variable.size, array.item_bytes))
         return address
+
+
+def _has_wgmma(module: Module) -> bool:
+    items = (item for function in module.functions.values() for item in function.body)
+    return any(isinstance(item, Statement) and item.mnemonic.startswith("wgmma.") for item in items)
 
 
 def _count_variables(module: Module) -> Counter[str]:

@@ -12,7 +12,7 @@ from app.simulator.numerics.arrays import Array
 
 WIDEST_ACCESS = 32
 Owner = Literal["grid", "cube", "thread"]
-Engine = Literal["unit", "cp.async", "bulk", "tma"]
+Engine = Literal["unit", "cp.async", "bulk", "tma", "wgmma"]
 """What makes an access."""
 
 

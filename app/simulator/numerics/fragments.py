@@ -84,22 +84,25 @@ class Fragment:
         return packed.view(np.uint64 if self.bits == 64 else np.uint32)
 
     def values(self, registers: Array) -> Array:
-        """As f64, which holds every element type exactly."""
-        codes = self.to_matrices(registers)
-        if self.element in ("f16", "bf16"):
-            return REALS[self.element].unpack(codes)
-        if self.element in _MINIFLOATS:
-            # A 4-bit value sits in the middle of its byte.
-            return _MINIFLOATS[self.element].decode(codes >> 2 if self.element == "e2m1" else codes)
-        if self.element == "packed e2m1":
-            return floats.E2M1.decode(codes)
-        if self.element == "s4":
-            codes = (codes << 4).view(np.int8) >> 4
-        elif self.element == "tf32":
-            codes = (codes >> 13 << 13).view(np.float32)
-        elif self.element[0] in "sf":
-            codes = codes.view(f"{'i' if self.element[0] == 's' else 'f'}{codes.itemsize}")
-        return codes.astype(np.float64)
+        return element_values(self.to_matrices(registers), self.element)
+
+
+def element_values(codes: Array, element: str) -> Array:
+    """As f64, which holds every element type exactly."""
+    if element in ("f16", "bf16"):
+        return REALS[element].unpack(codes)
+    if element in _MINIFLOATS:
+        # A 4-bit value sits in the middle of its byte.
+        return _MINIFLOATS[element].decode(codes >> 2 if element == "e2m1" else codes)
+    if element == "packed e2m1":
+        return floats.E2M1.decode(codes)
+    if element == "s4":
+        codes = (codes << 4).view(np.int8) >> 4
+    elif element == "tf32":
+        codes = (codes >> 13 << 13).view(np.float32)
+    elif element[0] in "sf":
+        codes = codes.view(f"{'i' if element[0] == 's' else 'f'}{codes.itemsize}")
+    return codes.astype(np.float64)
 
 
 def split_elements(rows: Array, bits: int) -> Array:

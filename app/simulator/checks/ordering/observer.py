@@ -9,7 +9,7 @@ from app.simulator.checks.ordering.clocks import CHANNELS, Clocks
 from app.simulator.checks.ordering.hand_offs import HandOffs
 from app.simulator.checks.ordering.records import Timeline
 from app.simulator.checks.ordering.release_graph import ReleaseGraph
-from app.simulator.machine.barrier_objects import Mbarrier
+from app.simulator.machine.barrier_objects import Channel
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
 from app.simulator.machine.regions import Touch, Use
@@ -44,7 +44,7 @@ class Ordering(Observer):
             self._stamp = self.timeline.tick(touch.request.line)
         return self._stamp
 
-    def channel_of(self, barrier: Mbarrier) -> int:
+    def channel_of(self, barrier: Channel) -> int:
         return self._channels.setdefault(barrier.offset, len(self._channels) % CHANNELS)
 
     def unordered(self, records: Array, lanes: Array) -> Array:
@@ -75,7 +75,7 @@ class Ordering(Observer):
 
     def all_arrived(self, meeting: Hashable) -> None:
         clock = self._clock_of(meeting)
-        if isinstance(meeting, Mbarrier):
+        if isinstance(meeting, Channel):
             clock[self.clocks.threads.units + self.channel_of(meeting)] = self.timeline.now
         self._released[meeting] = clock.copy()
         self.hand_offs.close(meeting)

@@ -18,7 +18,7 @@ Rule = Callable[[Trial, Mapping[int, Marks]], list[Marks]]
 _ONLY_MOVE_BITS = frozenset(
     ["mov", "selp", "prmt", "shl", "shr", "shf", "bfe", "bfi", "szext", "and", "or", "shfl", "movmatrix"]
 )
-_TRIED = frozenset(["not", "brev", "vote", "redux", "match", "mma", "wmma"])
+_TRIED = frozenset(["not", "brev", "vote", "redux", "match", "mma", "wmma", "wgmma"])
 _INTEGER_TYPES = frozenset(["u8", "s8", *INTEGERS])
 _PAIRS_OF_HALVES = frozenset(["f16x2", "bf16x2", "u16x2", "s16x2"])
 _PAIRS = _PAIRS_OF_HALVES | {"e4m3x2", "e5m2x2", "e2m3x2", "e3m2x2", "e2m1x2", "ue8m0x2", "f32x2"}

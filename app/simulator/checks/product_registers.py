@@ -1,0 +1,161 @@
+"""Finds where the registers of a warpgroup's product are touched before its wait, or with no fence before it.
+
+Compilers move registers about as they like, and the assembler undoes that. So a touch counts only where it is surely
+the author's: on a pinned register, or by the same inline asm as holds the product.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from app.runtime.results import Access, Finding, FindingKind
+from app.simulator.checks.report import Report
+from app.simulator.instructions.decoded import Code, Instruction, WarpgroupWork
+from app.simulator.machine.blocks import Step
+from app.simulator.machine.events import Observer
+from app.simulator.machine.faults import who
+from app.simulator.machine.group import Group
+from app.simulator.machine.threads import Threads
+from app.simulator.machine.warpgroups import WARPGROUP, count_warpgroups, warpgroups_of
+from app.simulator.numerics.arrays import Array
+from ir.cuda.ptx.table import PINNED_PREFIX
+
+_ACTIONS = ("read", "write")
+_IN_USE = np.dtype([("group", np.int32), ("line", np.int32), ("is_sum", bool)])
+"""The last product that took a register. Groups count from 1."""
+_TOUCH = np.dtype([("is_unfenced", bool), ("action", np.int8), ("line", np.int32), ("lane", np.int32)])
+
+
+class _Watched(NamedTuple):
+    row: int
+    is_pinned: bool
+
+
+class ProductRegisters(Observer):
+    """All its tables have a column for each warpgroup, since those pass each wgmma instruction as one."""
+
+    def __init__(self, code: Code, report: Report) -> None:
+        self._report = report
+        self._watched: dict[int, _Watched] = {}
+        self._sums: set[int] = set()
+        self._product_lines: defaultdict[int, set[int]] = defaultdict(set)
+        for instruction in code.instructions:
+            if work := instruction.traits.warpgroup_work:
+                self._sums.update(work.sums)
+                for register, name in {**work.sums, **work.factors}.items():
+                    self._watched.setdefault(register, _Watched(len(self._watched), name.startswith(PINNED_PREFIX)))
+                    self._product_lines[register].add(instruction.line)
+
+    def batch_started(self, threads: Threads) -> None:
+        count = count_warpgroups(threads)
+        self._committed = np.zeros(count, np.int32)
+        self._completed = np.zeros(count, np.int32)
+        self._has_fenced = np.zeros(count, bool)
+        self._in_use = np.zeros((len(self._watched), count), _IN_USE)
+        self._touches = np.zeros((len(self._watched), count), _TOUCH)
+
+    def instrument(self, code: Code) -> Code:
+        sections = [replace(each, instructions=list(map(self._checked, each.instructions))) for each in code.sections]
+        return replace(code, sections=sections)
+
+    def _checked(self, instruction: Instruction) -> Instruction:
+        if work := instruction.traits.warpgroup_work:
+            return instruction.wrapped(partial(self._working, work, instruction.line))
+        touched = {
+            "read": [register for register in instruction.traits.reads if register in self._sums],
+            "write": instruction.traits.writes,
+        }
+        for action, registers in touched.items():
+            rows = [self._watched[each].row for each in registers if self._is_the_authors(instruction, each)]
+            if rows:
+                instruction = instruction.wrapped(partial(self._touching, rows, action, instruction.line))
+        return instruction
+
+    def _is_the_authors(self, instruction: Instruction, register: int) -> bool:
+        if register not in self._watched:
+            return False
+        is_in_its_asm = instruction.opcode != "mov" and instruction.line in self._product_lines[register]
+        return self._watched[register].is_pinned or (is_in_its_asm and instruction.line > 0)
+
+    def _touching(self, rows: list[int], action: str, line: int, step: Step) -> Step:
+        def touching(group: Group) -> None:
+            lanes = group.lanes
+            warpgroups = warpgroups_of(self._report.threads, lanes)
+            for row in rows:
+                was_in_use = self._report_if_in_use(row, lanes, warpgroups, action, line)
+                if not was_in_use:
+                    self._touches[row, warpgroups] = True, _ACTIONS.index(action), line, 0
+                    self._touches["lane"][row, warpgroups[::-1]] = lanes[::-1]
+            step(group)
+
+        return touching
+
+    def _report_if_in_use(self, row: int, lanes: Array, warpgroups: Array, action: str, line: int) -> bool:
+        uses = self._in_use[row, warpgroups]
+        is_early = (uses["group"] > self._completed[warpgroups]) & (uses["is_sum"] | (action == "write"))
+        if not is_early.any():
+            return False
+        first = int(np.argmax(is_early))
+        threads = self._report.threads
+        touch = threads.access(action, lanes[first], line)
+        product = threads.access("wgmma", lanes[first], int(uses["line"][first]))
+        what = "an accumulator" if uses["is_sum"][first] else "A's registers"
+        message = f"The {action} of {what} by {who(touch)} comes while a wgmma may still be using that. "
+        self._add("pending-copy", message + self._report.words.wait_for_product, (touch, product), is_early)
+        return True
+
+    def _working(self, work: WarpgroupWork, line: int, step: Step) -> Step:
+        def working(group: Group) -> None:
+            leaders = group.lanes[::WARPGROUP]
+            warpgroups = warpgroups_of(self._report.threads, leaders)
+            if work.kind == "product":
+                self._start(work, line, leaders, warpgroups)
+            elif work.kind == "fence":
+                self._has_fenced[warpgroups] = True
+                self._touches["is_unfenced"][:, warpgroups] = False
+            elif work.kind == "commit":
+                self._committed[warpgroups] += 1
+            else:
+                covered = self._committed[warpgroups].astype(np.int64) - work.keep
+                self._completed[warpgroups] = np.maximum(self._completed[warpgroups], covered)
+            step(group)
+
+        return working
+
+    def _start(self, work: WarpgroupWork, line: int, leaders: Array, warpgroups: Array) -> None:
+        sums = self._rows_of(work.sums)
+        factors = self._rows_of(work.factors)
+        for row in [self._watched[register].row for register in work.factors if self._watched[register].is_pinned]:
+            self._report_if_in_use(row, leaders, warpgroups, "read", line)
+        self._report_if_unfenced(np.concatenate([sums, factors]), line, leaders, warpgroups)
+        for rows, is_sum in ((factors, False), (sums, True)):
+            at = np.ix_(rows, warpgroups)
+            self._in_use[at] = 0, line, is_sum
+            self._in_use["group"][at] = self._committed[warpgroups] + 1
+
+    def _rows_of(self, registers: Iterable[int]) -> Array:
+        return np.array([self._watched[register].row for register in registers], np.intp)
+
+    def _report_if_unfenced(self, rows: Array, line: int, leaders: Array, warpgroups: Array) -> None:
+        threads = self._report.threads
+        remedy = f"Put {self._report.words.product_fence} before it."
+        touches = self._touches[np.ix_(rows, warpgroups)]
+        if touches["is_unfenced"].any():
+            touch = touches[touches["is_unfenced"]][0]
+            product = threads.access("wgmma", touch["lane"], line)
+            earlier = threads.access(_ACTIONS[touch["action"]], touch["lane"], int(touch["line"]))
+            message = (
+                f"The wgmma by {who(product)} follows a {earlier.action} of its registers with no fence between them."
+            )
+            self._add("race", f"{message} {remedy}", (product, earlier), np.asarray(touches["is_unfenced"].any(axis=0)))
+        elif not self._has_fenced[warpgroups].all():
+            lacking = ~self._has_fenced[warpgroups]
+            product = threads.access("wgmma", leaders[np.argmax(lacking)], line)
+            self._add("race", f"The wgmma by {who(product)} comes before any fence. {remedy}", (product,), lacking)
+
+    def _add(self, kind: FindingKind, message: str, accesses: tuple[Access, ...], at_fault: Array) -> None:
+        self._report.findings.add(Finding(kind, message, accesses, count=int(np.count_nonzero(at_fault))))
