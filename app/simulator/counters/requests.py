@@ -1,7 +1,7 @@
 """Counts sectors, wavefronts and atomics' turns.
 
-A step only notes its addresses. They are costed later, many at once, and each distinct pattern once: most planes of a
-launch have the same one, and most accesses of an unrolled loop the same base.
+A step only notes its addresses. They are costed later, many at once, and once for all the accesses of an unrolled
+loop that have the same base.
 """
 
 from collections import Counter, defaultdict
@@ -14,7 +14,8 @@ import numpy as np
 
 from app.runtime.profiles import Pattern, Waste
 from app.simulator.counters.advice import advise
-from app.simulator.counters.costs import BANK_BYTES, IDLE, SECTOR_BYTES, Costs, Shape, costs
+from app.simulator.counters.costs import BANK_BYTES, IDLE, SECTOR_BYTES, Shape
+from app.simulator.counters.patterns import CostsByPattern
 from app.simulator.instructions.decoded import Code, Instruction, LaneAccess
 from app.simulator.machine.blocks import Step
 from app.simulator.machine.events import Observer
@@ -30,7 +31,6 @@ _MOST_LANES_NOTED = 1 << 18
 _LANES_IN_A_NOTE = 128
 """What a note's own objects weigh."""
 _ROWS_OF_A_TILE = 8
-_MIXERS = np.random.default_rng(0).integers(2**62, size=WARP) | 1
 _LOW_32_BITS = 0xFFFF_FFFF
 
 
@@ -90,6 +90,7 @@ class Requests(Observer):
     def __init__(self) -> None:
         self._notes: dict[object, _Note] = {}
         self._lanes_noted = 0
+        self._costs = CostsByPattern()
         self._tallies: defaultdict[tuple[int, _Names], _Tally] = defaultdict(_Tally)
 
     def instrument(self, code: Code) -> Code:
@@ -131,7 +132,7 @@ class Requests(Observer):
             for shape, rows in _requests_of(note):
                 by_shape[shape].append((note, rows))
         for shape, noted in by_shape.items():
-            actual, ideal = _costs_by_pattern(shape, np.concatenate([rows for _, rows in noted]))
+            actual, ideal = self._costs.of(shape, np.concatenate([rows for _, rows in noted]))
             starts = np.cumsum([0, *(len(rows) for _, rows in noted[:-1])])
             excess = actual - ideal
             sums = (np.add.reduceat(each, starts).tolist() for each in (actual, ideal))
@@ -200,20 +201,6 @@ def _requests_of(note: _Note) -> Iterator[tuple[Shape, Array]]:
         is_active = (its_rows != IDLE).any(axis=1)
         if is_active.any():
             yield its_shape, its_rows[is_active]
-
-
-def _costs_by_pattern(shape: Shape, rows: Array) -> Costs:
-    """Two rows with one hash are taken to be the same pattern, moved by whole sectors. The odds against are 2^60."""
-    anchors = rows[:, -1] if rows[:, -1].min() != IDLE else rows.max(axis=1)
-    hashes = rows @ _MIXERS
-    shifts = anchors // SECTOR_BYTES * SECTOR_BYTES
-    if rows.min() == IDLE:
-        hashes -= shifts * ((rows != IDLE) @ _MIXERS) + (rows == IDLE) @ _MIXERS[::-1]
-    else:
-        hashes -= shifts * _MIXERS.sum()
-    _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
-    actual, ideal = costs(shape, rows[firsts])
-    return Costs(actual[which], ideal[which])
 
 
 def _describe(excess: int, shape: Shape, row: Array, distance: int, memory: Memory) -> _Worst:
