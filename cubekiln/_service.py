@@ -88,15 +88,16 @@ class Service(ABC):
         validate: bool = False,
         schedules: Schedules | None = None,
         seed: int | None = None,
+        quick_sums: bool = False,
         progress: OnProgress | None = None,
     ) -> Result:
         """Runs a kernel on copies of `buffers`. Raises `KernelError` if it or the launch is refused.
 
         The default `cube_count` has a unit for each item of the longest buffer. With `launch`, a dict or a launch
-        file's path, the other arguments replace what it says. The last five are for the simulator.
+        file's path, the other arguments replace what it says. The last six are for the simulator.
         """
         names = [uninitialised] if isinstance(uninitialised, str) else list(uninitialised)
-        fields = run_fields(device, validate, schedules, seed, wants_checks=bool(names))
+        fields = run_fields(device, validate, schedules, seed, quick_sums, wants_checks=bool(names))
         arguments = _Arguments(launch, buffers, scalars, cube_count, names)
         return self._run(Result, kernel, _request(kernel, target, options), arguments, fields, progress)
 

@@ -94,6 +94,7 @@ def _simulate(builder: ArtifactMaker, request: RunRequest, artifact: Artifact, p
         validate=request.validates,
         counters=request.counters,
         sample=request.sample,
+        has_exact_sums=not request.quick_sums,
         form=request.kernel["format"] if request.kernel else artifact.manifest.abi,
         unwritten=unwritten_ranges(request.launch, packed),
         line_ops=artifact.line_ops,

@@ -105,7 +105,9 @@ def check_command(paths: Sequence[Path], **flags: Any) -> None:
 
 async def _check_all(files: list[KernelFile], gate: Gate, flags: dict[str, Any]) -> None:
     schedules: Schedules | None = flags["schedules"] or ("auto" if flags["seed"] is None else None)
-    fields = run_fields("simulator", flags["validate"], schedules, flags["seed"], wants_checks=True)
+    fields = run_fields(
+        "simulator", flags["validate"], schedules, flags["seed"], flags["quick_sums"], wants_checks=True
+    )
     fields |= {"options": compile_options(flags), "counters": True}
     work = product(files, gate.targets)
     with gate.taking_results("Checking") as take:

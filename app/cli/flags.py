@@ -99,6 +99,7 @@ def checker_flags(command: F) -> F:
             help="Try N orders. auto tries several if the kernel has atomics.",
         ),
         click.option("--seed", type=COUNT, help="Replay the order that a finding names."),
+        click.option("--quick-sums", is_flag=True, help="Round each matrix product once. Its last bits may differ."),
     )(command)
 
 

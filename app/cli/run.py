@@ -36,7 +36,9 @@ def run_command(**flags: Any) -> None:
 async def _all_pass(flags: dict[str, Any]) -> bool:
     all_pass = True
     wants_checks = bool(flags["pedantic"] or flags["uninitialised"])
-    fields = run_fields(flags["device"], flags["validate"], flags["schedules"], flags["seed"], wants_checks)
+    fields = run_fields(
+        flags["device"], flags["validate"], flags["schedules"], flags["seed"], flags["quick_sums"], wants_checks
+    )
     async for run in runs(flags, fields, flags["uninitialised"]):
         _report(run, flags)
         all_pass &= run.answer.passes(flags["pedantic"])

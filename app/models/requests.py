@@ -95,6 +95,8 @@ class RunRequest(RequestModel):
     """Run it on the simulator, and count sectors, bank conflicts, instructions and more."""
     sample: int | None = Field(None, ge=1, le=MAX_SAMPLE, strict=True)
     """With `counters`, run only this many cubes and scale their counts up. The answer then has no buffers."""
+    quick_sums: StrictBool = False
+    """Let the simulator round each matrix product once, in place of giving the bits of the target's tensor cores."""
 
     @property
     def simulator_field(self) -> str | None:
