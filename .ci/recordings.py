@@ -1,4 +1,4 @@
-"""On a server: each `mma` and `wmma` result that was recorded on one of our targets comes out the same, to the bit.
+"""On a server: each tensor core result that was recorded on one of our targets comes out the same, to the bit.
 
 Usage: recordings.py URL tensor_core_vectors.npz. A cube takes one recording, as the first row of A and column of B.
 """
@@ -10,17 +10,18 @@ import corpus
 import numpy as np
 
 TARGETS = {"a100": "sm_80", "a2": "sm_86", "ada": "sm_89", "h100": "sm_90", "h200": "sm_90", "b200": "sm_100"}
-DUE = 25_920
+DUE = 28_800
 TILE = 256
+WARPGROUP = 128
 
 
 def op(name, result=None, **fields):
     return {"op": name, **fields} | ({"result": result} if result else {})
 
 
-def kernel(types, body):
+def kernel(types, body, units=32):
     params = [{"name": name, "buffer": element} for name, element in zip("abc", types, strict=True)]
-    return {"format": "cubekiln-1", "name": "k", "cube_dim": [32, 1, 1], "params": params, "body": body}
+    return {"format": "cubekiln-1", "name": "k", "cube_dim": [units, 1, 1], "params": params, "body": body}
 
 
 def by_wmma(inputs, accumulator, a, b, c):
@@ -72,10 +73,46 @@ def by_mma(inputs, accumulator, a, b, c):
     return kernel(["u32"] * 3, body), list(registers.values())
 
 
+def by_wgmma(inputs, accumulator, a, b, c):
+    """Each unit brings a word of each tile. The 32-byte swizzle leaves a first row as it is."""
+    body = [op("cube.read_builtin", "unit", builtin="UnitPos"), op("cube.read_builtin", "own", builtin="AbsolutePos")]
+    layout = {"leading_byte_offset": 0, "stride_byte_offset": 0, "swizzle": "B32"}
+    for name in "abc":
+        body += [
+            op("memory.index", f"{name}_at", base=name, index="own"),
+            op("memory.load", f"{name}0", ptr=f"{name}_at"),
+        ]
+    for name in "ab":
+        body += [
+            op("memory.declare_variable", f"{name}_tile", value_ty=f"array<u32, {WARPGROUP}>", addr_space="Shared"),
+            op("memory.index", f"{name}_word", base=f"{name}_tile", index="unit"),
+            op("memory.store", ptr=f"{name}_word", value=f"{name}0"),
+            op("memory.index", f"{name}_start", base=f"{name}_tile", index=0),
+            op("matrix.wgmma_descriptor", f"{name}_described", ptr=f"{name}_start", **layout),
+        ]
+    form = {"a_ty": inputs, "b_ty": inputs, "shape": [64, 8, 32]}
+    body += [
+        op("memory.declare_variable", "sums", value_ty=f"array<{accumulator}, 4>", initializer=0),
+        op("memory.index", "first_sum", base="sums", index=0),
+        op("memory.store", ptr="first_sum", value="c0"),
+        op("sync.sync_async_proxy"),
+        op("sync.sync", scope="Cube"),
+        op("matrix.wgmma_fence"),
+        op("matrix.wgmma", a="a_described", b="b_described", accumulator="sums", **form),
+        op("matrix.wgmma_commit_group"),
+        op("matrix.wgmma_wait_group", max_pending=0),
+        op("memory.load", "d0", ptr="first_sum"),
+        op("memory.store", ptr="c_at", value="d0"),
+    ]
+    words = [rows.view(np.uint32) for rows in (a, b, c[:, None])]
+    padded = [np.pad(rows, ((0, 0), (0, WARPGROUP - rows.shape[1]))) for rows in words]
+    return kernel(("u32", "u32", accumulator), body, WARPGROUP), padded
+
+
 def differences(url, name, recordings):
     gpu, instruction, inputs, accumulator = name.split(".")
     a, b, c, d = (np.ascontiguousarray(recordings[f"{name}.{part}"]) for part in "abcd")
-    document, arrays = {"wmma": by_wmma, "mma": by_mma}[instruction](inputs, accumulator, a, b, c)
+    document, arrays = {"wmma": by_wmma, "mma": by_mma, "wgmma": by_wgmma}[instruction](inputs, accumulator, a, b, c)
     launch = {"cube_count": [len(d), 1, 1], "buffers": [{"data": base64.b64encode(x).decode()} for x in arrays]}
     request = {"kernel": document, "launch": launch, "target": TARGETS[gpu], "device": "simulator"}
     status, answer = corpus.post(f"{url}/v1/run", request)
@@ -90,8 +127,7 @@ def main(url, path):
     names = [key.removesuffix(".d") for key in recordings if key.endswith(".d")]
     equal = 0
     for name in names:
-        gpu, instruction, *_ = name.split(".")
-        if gpu in TARGETS and instruction != "wgmma":
+        if name.partition(".")[0] in TARGETS:
             wrong = differences(url, name, recordings)
             equal += int((~wrong).sum())
             if wrong.any():
