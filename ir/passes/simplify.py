@@ -22,7 +22,7 @@ _MOST_ATTEMPTS = 8
 _SMALL_LOOP_OPS = 400
 _LARGE_LOOP_OPS = 16_384
 _MOST_CHOSEN_LANES = 8
-"""With more, the selects of each access would cost more than local memory does."""
+"""With more, the selects of each access would cost more than local memory does. A pinned array has no such choice."""
 
 
 def simplify(kernel: Kernel, options: Options, sugar: Mapping[OpDef, Expansion], for_ptx: bool) -> tuple[Kernel, bool]:
@@ -97,7 +97,9 @@ class _Simplifier(Pinner):
 
     def member_at_run_time(self, whole: PromotedPointer, index: Value) -> Sequence[Value] | None:
         members = members_of(whole.pointer.pointee)
-        if self.worth_unrolling is None or not members or members[1] * lanes_of(members[0]) > _MOST_CHOSEN_LANES:
+        if self.worth_unrolling is None or not members:
+            return None
+        if members[1] * lanes_of(members[0]) > _MOST_CHOSEN_LANES and whole.variable not in self.to_pin:
             return None
         self.did_more = True
         return (Chosen(whole, members[1], index),)

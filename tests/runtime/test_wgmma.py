@@ -58,6 +58,16 @@ def test_every_type_on_both_back_ends(types, n, depth, a_tile):
     np.testing.assert_array_equal(k.matrices(k.results()), wanted(2 * a, b, c))
 
 
+def test_a_large_accumulator_takes_an_index_that_is_known_only_at_run_time():
+    given = operands(n=64)
+    k = Product(HALVES, *given).steps()
+    nth = k("math.u_rem", k.unit, 32)
+    k.store(k.sums, k("bitwise.xor", nth, 1), 0)
+    k.store(k.buffer("picked", "f32", 128), k.unit, k.load(k.sums, nth))
+    held = held_by_units(wanted(*given)[0], 2)
+    assert k.results()["picked"].tolist() == [held[unit, unit % 32] for unit in range(128)]
+
+
 def test_the_widest_product():
     given = operands(n=256)
     k = Product(HALVES, *given, Tile("MN", "B128"), Tile("K", "B128")).steps()
