@@ -197,8 +197,11 @@ def bulk_copy(g):
     with k.if_(k("cmp.i_equal", g.unit, 2)):
         column = k("cube.cast", k("math.i_mul", k.builtin("CubePosX"), 4), type="i32")
         k("tma.store", k.at(tile), mapped([rows, 4 * g.cubes]), [0, column])
-        k("tma.commit_group")
-        k(g.random.choice(["tma.wait_group", "tma.wait_group_read"]), max_pending=0)
+        if g.random.random() < 0.3:
+            k("pending.wait", k("pending.commit", group="BulkCopy"), until=g.random.choice(["Released", "Complete"]))
+        else:
+            k("tma.commit_group")
+            k(g.random.choice(["tma.wait_group", "tma.wait_group_read"]), max_pending=0)
 
 
 def _factors(g):
@@ -255,8 +258,55 @@ def manual_product(g):
     g.show(U32, k(index, k.builtin("UnitPosPlane"), g.below(8), matrix_ty=matrix))
 
 
+def _described_tile(g, element, major):
+    """Any layout of 64 rows stays within its 8 KiB."""
+    k, lanes = g.k, 16 // DTYPES[element].itemsize
+    pieces = k.buffer(k.fresh(), element, g.moderate(element, 512 * lanes), lanes)
+    tile = k.variable(f"array<{vec(element, lanes)}, 512>", "Shared")
+    with k.for_(g.unit, 512, g.units) as piece:
+        k.store(tile, piece, k.load(pieces, piece))
+    swizzle = g.random.choice(["None", "B32", "B64", "B128"])
+    stride = 1024 if major == "K" else 512
+    return k("matrix.wgmma_descriptor", k.at(tile), leading_byte_offset=128, stride_byte_offset=stride, swizzle=swizzle)
+
+
+def warpgroup_products(g):
+    k, (element, total) = g.k, _factors(g)
+    size = DTYPES[element].itemsize
+    a_major, b_major = g.random.choices(["K", "MN"][:size], k=2)
+    n = g.random.choice([8, 16])
+    form = {"a_ty": element, "b_ty": element, "shape": [64, n, 32 // size], "b_major": b_major}
+    if g.random.random() < 0.5:
+        a = _described_tile(g, element, a_major)
+        form["a_major"] = a_major
+    else:
+        a = k.variable(f"array<{element}, {16 // size}>", initializer=2)
+        k.store(a, g.below(16 // size), k("cube.cast", g.below(9), type=element))
+    b = _described_tile(g, element, b_major)
+    sums = k.variable(f"array<{total}, {n // 2}>", initializer=1)
+    k("sync.sync_async_proxy")
+    k("sync.sync")
+    k("matrix.wgmma_fence_operand", sums)
+    k("matrix.wgmma_fence")
+    token = k.variable("token<Warpgroup>")
+    k.store(token, None, k("pending.ready", group="Warpgroup"))
+    by_token = g.random.random() < 0.5
+    with k.for_(0, g.random.randint(1, 3), 1):
+        k("matrix.wgmma", a, b, sums, **form)
+        if by_token:
+            k.store(token, None, k("pending.commit", group="Warpgroup"))
+        else:
+            k("matrix.wgmma_commit_group")
+    if by_token:
+        k("pending.wait", k.load(token))
+    else:
+        k("matrix.wgmma_wait_group", max_pending=0)
+    g.show((total, 1), k.load(sums, g.below(n // 2)))
+
+
 ANYWHERE = [any_arithmetic] * 5 + [any_cast, any_cast, same_bits, across_lanes, odds_and_ends, metadata, text]
 ANYWHERE += [own_atomics, contended_atomics]
 TOGETHER = [across_the_plane, across_the_plane, shuffle, uniform_load]
 ONCE = [async_copy, bulk_copy]
 ONCE_IN_WHOLE_PLANES = [fragments, manual_product]
+ONCE_IN_A_WARPGROUP = [warpgroup_products] * 4

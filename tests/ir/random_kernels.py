@@ -23,7 +23,7 @@ EXACT = [meaning for meaning in MEANINGS if not meaning.ulps and not meaning.rhs
 class Generator:
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.units, self.cubes = self.random.choice([8, 32, 40, 64]), 2
+        self.units, self.cubes = self.random.choice([8, 32, 40, 64, 128]), 2
         self.k = k = Sketch(self.units, mode=self.random.choice(["checked", "unchecked"]))
         self.types = [("u32", 1), ("bool", 1)]
         self.types += [(self.random.choice(SCALARS), self.random.choice([1, 1, 2, 4])) for _ in range(2)]
@@ -125,9 +125,8 @@ class Generator:
         for _ in range(count):
             kind = self.random.random()
             if kind < 0.2 and depth < 3:
-                self.random.choice([self.if_, self.if_, self.switch, self.range_loop, self.loop, self.while_])(
-                    depth + 1, together
-                )
+                regions = [self.if_, self.if_, self.switch, self.range_loop, self.loop, self.while_, self.level]
+                self.random.choice(regions)(depth + 1, together)
             elif kind < 0.32:
                 self.random.choice(families.ANYWHERE)(self)
             elif kind < 0.44 and together and not self.returns:
@@ -137,6 +136,7 @@ class Generator:
 
     def collectives(self, depth):
         once = families.ONCE + families.ONCE_IN_WHOLE_PLANES * (self.units % 32 == 0)
+        once += families.ONCE_IN_A_WARPGROUP * (self.units == 128)
         return [Generator.exchange] * 2 + families.TOGETHER + once * (depth == 0)
 
     def compute(self):
@@ -262,6 +262,10 @@ class Generator:
         condition, types = self.condition(), self.result_types()
         regions = {name: self.body(depth, False, types, exits=True) for name in ("then", "else")}
         self.control("branch.if", [condition], types, **regions)
+
+    def level(self, depth, together):
+        types = self.result_types()
+        self.control("tile.level", [], types, body=self.body(depth, together, types))
 
     def switch(self, depth, _):
         value, types = self.below(4), self.result_types()
