@@ -95,6 +95,28 @@ def _sleep(ins: Decoder) -> Step:
     return lambda _: None
 
 
+def _share_out_registers(ins: Decoder) -> Decoded:
+    """Simulated units have as many as they like."""
+    ins.choice("inc", "dec")
+    for modifier in ("sync", "aligned", "u32"):
+        ins.choice(modifier)
+    return ()
+
+
+def _meet_other_launches(ins: Decoder) -> Decoded:
+    """A simulated launch runs alone."""
+    ins.choice("wait", "launch_dependents")
+    return ()
+
+
 DECODERS = MappingProxyType(
-    {"bar": _barrier, "barrier": _barrier, "fence": _fence, "membar": _fence, "nanosleep": _sleep}
+    {
+        "bar": _barrier,
+        "barrier": _barrier,
+        "fence": _fence,
+        "griddepcontrol": _meet_other_launches,
+        "membar": _fence,
+        "nanosleep": _sleep,
+        "setmaxnreg": _share_out_registers,
+    }
 )
