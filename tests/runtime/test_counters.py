@@ -171,6 +171,8 @@ def test_the_padding_that_is_advised_ends_the_conflicts(loads, pitch):
     [
         ("x[64 * u] = 1;", "256 bytes apart in `x`: let neighbouring lanes take neighbouring items", "x[u] = 1;"),
         ("x[2 * u] = 1;\nx[2 * u + 1 + x[4000]] = 1;", "take its 8 bytes as one vector", "((int2*)x)[u] = {1, 1};"),
+        ("x[3 * u] = 1;", "12 bytes apart in `x`: let neighbouring lanes take neighbouring items, thr", "x[u] = 1;"),
+        ("x[8 * u] = 1;", "32 bytes apart in `x`: let neighbouring lanes take neighbouring items, thr", "x[u] = 1;"),
         ("x[u + 1] = 1;", "start 4 bytes past a sector's edge", "x[u + 8] = 1;"),
         ("x[u / 2 * 64 + u % 2] = 1;", "runs of only 8 bytes", "x[u / 8 * 64 + u % 8] = 1;"),
         ("x[u * u * 4] = 1;", "scattered", "x[u] = 1;"),
@@ -181,6 +183,23 @@ def test_the_padding_that_is_advised_ends_the_conflicts(loads, pitch):
 def test_other_advice_ends_its_problem(before, words, after):
     assert words in worst(profile(before, shared={"s": 64}, x=ints(4096))).advice
     assert not any(op.problems for op in profile(after, shared={"s": 64}, x=ints(4096)).ops)
+
+
+def test_vectors_wider_than_an_access_are_to_be_narrowed():
+    def problems(lanes):
+        k = Sketch(32, mode="unchecked")
+        unit = k.builtin("UnitPos")
+        vector = f"vec<f32, {lanes}>"
+        buffer = k.buffer("x", "f32", 32, lanes)
+        tile = k.variable(f"array<{vector}, 32>", "Shared")
+        k.store(tile, unit, k.load(buffer, unit))
+        counters = k.run(cubes=1, plan=Plan(counters=True)).clean.result.counters
+        return [problem for op in counters.ops for problem in op.problems]
+
+    wide = {problem.counter: problem.advice for problem in problems(8)}
+    assert wide.keys() == {"global_load_sectors", "shared_store_wavefronts"}
+    assert all(advice.endswith("16 of an item's 32 bytes: use vectors of 16 bytes.") for advice in wide.values())
+    assert problems(4) == []
 
 
 def test_the_worst_op_comes_first_with_its_request():

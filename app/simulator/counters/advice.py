@@ -7,6 +7,8 @@ from app.runtime.profiles import Pattern
 from app.simulator.counters.costs import BANK_BYTES, BANKS, SECTOR_BYTES, Shape
 
 _ROW_OF_BANKS = BANKS * BANK_BYTES
+_VECTOR_BYTES = (2, 4, 8, 16)
+"""What one access of a lane can take."""
 
 
 def advise(shape: Shape, pattern: Pattern, array: str, item_bytes: int) -> str:
@@ -18,6 +20,11 @@ def advise(shape: Shape, pattern: Pattern, array: str, item_bytes: int) -> str:
             " and let one lane make the atomic."
         )
     steps = [after - before for before, after in pairwise(addresses) if after != before]
+    if item_bytes > max(_VECTOR_BYTES) and _usual(steps) == item_bytes:
+        return (
+            f"Lanes take neighbouring items of `{array}`, but one access takes only {shape.size} of an item's"
+            f" {item_bytes} bytes: use vectors of {max(_VECTOR_BYTES)} bytes."
+        )
     if shape.space == "shared":
         return _for_banks(steps, shape.size, array, item_bytes)
     return _for_sectors(addresses, steps, shape.size, array)
@@ -34,17 +41,21 @@ def _padding(size: int, item_bytes: int) -> str:
     return "one item" if items == 1 else f"{items} items"
 
 
+def _close_up(step: int, array: str) -> str:
+    remedy = "through a shared tile if the other side needs this order"
+    if step in _VECTOR_BYTES:
+        remedy = f"or let each take its {step} bytes as one vector"
+    return f"Lanes are {step} bytes apart in `{array}`: let neighbouring lanes take neighbouring items, {remedy}."
+
+
 def _for_banks(steps: list[int], size: int, array: str, item_bytes: int) -> str:
     width = max(size, BANK_BYTES)
     step = _usual(steps)
     if step is None:
         return f"Lanes need different words of one bank in `{array}`: let neighbouring lanes take neighbouring items."
     if step % (2 * width) == 0:
-        if step < SECTOR_BYTES:
-            return (
-                f"Lanes are {step} bytes apart in `{array}`: let neighbouring lanes take neighbouring items,"
-                f" or let each take its {step} bytes as one vector."
-            )
+        if step in _VECTOR_BYTES:
+            return _close_up(step, array)
         return f"Lanes are {step} bytes apart in `{array}`: pad each row by {_padding(width, item_bytes)}."
     run = next((lanes for lanes, each in enumerate(steps, 1) if abs(each) != step), len(steps))
     pitch = sum(steps[:run])
@@ -62,10 +73,7 @@ def _for_sectors(addresses: list[int], steps: list[int], size: int, array: str) 
     if step is None:
         return f"Lanes are scattered over `{array}`: order the work so that neighbouring lanes take neighbouring items."
     if step > size:
-        remedy = "through a shared tile if the other side needs this order"
-        if step <= SECTOR_BYTES:
-            remedy = f"or let each take its {step} bytes as one vector"
-        return f"Lanes are {step} bytes apart in `{array}`: let neighbouring lanes take neighbouring items, {remedy}."
+        return _close_up(step, array)
     ordered = sorted(set(addresses))
     starts = [ordered[0]] + [after for before, after in pairwise(ordered) if after - before > size]
     if len(ordered) * size < len(starts) * SECTOR_BYTES and len(starts) > 1:
