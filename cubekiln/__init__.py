@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from cubekiln._result import Profile as Profile
     from cubekiln._result import Result as Result
     from cubekiln._tensor_map import TensorMap as TensorMap
+
+    __version__: str
 else:
     # The command starts in this package, and cannot wait for NumPy and HTTPX.
     _HOMES = {
@@ -56,6 +58,8 @@ else:
     __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
         if name not in _HOMES:
             raise AttributeError(f"module 'cubekiln' has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)

@@ -18,6 +18,8 @@ _NON_FINITE = {"NaN": "NaN", "Infinity": "inf", "-Infinity": "-inf"}
 
 def read(document: Document, pointer: str) -> Any:
     """Its plain JSON value. Python's infinities and NaN become the strings that the service takes."""
+    if not isinstance(document, Mapping | str | os.PathLike):
+        raise TypeError(f"`{pointer.lstrip('/')}` is a dict or a file's path. It is a {type(document).__name__}.")
     if isinstance(document, str) and document.lstrip().startswith("{"):
         raise TypeError("Give a dict or a file's path. For JSON text, call `json.loads` first.")
     text = json.dumps(document, default=_plain) if isinstance(document, Mapping) else Path(document).read_bytes()

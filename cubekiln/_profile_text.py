@@ -72,11 +72,18 @@ def _table(totals: Mapping[str, int]) -> Iterator[str]:
 def _bound(roofline: "Roofline") -> str:
     bound = f"Roofline bound ({roofline.chip}): {_time(roofline.bound_us)}, by {roofline.limited_by}."
     memory = f"{roofline.bytes:,} bytes take {_time(roofline.memory_us)}"
-    return printable(f"{bound} At its peaks, {memory}, and the arithmetic {_time(roofline.compute_us)}.")
+    arithmetic = f", and the arithmetic {_time(roofline.compute_us)}" if roofline.compute_us else ""
+    return printable(f"{bound} At its peaks, {memory}{arithmetic}.")
 
 
 def _time(microseconds: float) -> str:
-    return f"{microseconds:,.0f} us" if microseconds >= 100 else f"{microseconds:.3g} us"
+    if microseconds < 1:
+        amount, unit = 1000 * microseconds, "ns"
+    elif microseconds < 1000:
+        amount, unit = microseconds, "us"
+    else:
+        amount, unit = microseconds / 1000, "ms"
+    return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
 
 
 def _words(counter: str) -> str:

@@ -16,7 +16,9 @@ def load(path: Path) -> NDArray[Any]:
         with path.open("rb") as file:
             _require_npy(path, file.peek())
             array: NDArray[Any] = np.lib.format.read_array(file, allow_pickle=False)
-    except (OSError, ValueError) as fault:
+    except OSError as fault:
+        raise click.UsageError(f"{path} cannot be read: {fault.strerror}.") from None
+    except ValueError as fault:
         raise click.UsageError(f"{path} is not a .npy file of numbers: {fault}") from None
     if array.dtype.kind not in "biufc":
         raise click.UsageError(f"{path} holds {array.dtype}, and a buffer holds numbers.")

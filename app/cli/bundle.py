@@ -48,7 +48,7 @@ class _ExportedFile(KernelFile):
         return msgspec.Raw(msgspec.json.encode(self.kernel()))
 
 
-@click.command("bundle")
+@click.command("bundle", short_help="Compile exported kernels into one file, for a program with no service.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=KERNEL_PATH)
 @click.option("--target", type=TARGET, multiple=True, default=[DEFAULT_TARGET], show_default=True, help="Repeatable.")
 @click.option("--out", type=OUTPUT_FILE, required=True, help="The bundle to write.")

@@ -16,7 +16,7 @@ from app.cli.choose import open_backend
 from app.cli.figures import CONFLICTS, WASTED_SECTORS, Figures, of_run
 from app.cli.flags import COUNT, backend_flags, checker_flags, compile_options, from_flags
 from app.cli.gate import Gate, gate_flags, kernels_in
-from app.cli.inputs import KernelFile, read_launch
+from app.cli.inputs import LAUNCH_SUFFIX, KernelFile, launch_beside, read_launch
 from app.cli.texts import run_messages
 from app.problems import ProblemError
 from app.settings import Settings
@@ -25,7 +25,6 @@ from cubekiln._records import Verdict
 from cubekiln._run_fields import Schedules, run_fields
 from cubekiln._text import counted, printable
 
-LAUNCH_SUFFIX = ".launch"
 ADVISED_OPS = 3
 
 
@@ -58,7 +57,7 @@ class Checked(Result):
 
     def messages(self) -> list[str]:
         path = self.file.path
-        texts = run_messages(path, _launch_of(path), self.diagnostics)
+        texts = run_messages(path, launch_beside(path), self.diagnostics)
         if self.verdict:
             texts += self.verdict.messages(path)
             if self.diagnostics and self.verdict.counters:  # It is over a budget or its baseline.
@@ -77,7 +76,7 @@ class Checked(Result):
         }
 
 
-@click.command("check")
+@click.command("check", short_help="Run a folder of kernels on the simulator, and fail on findings.")
 @gate_flags
 @checker_flags
 @click.option("--max-conflicts", type=COUNT, help="Fail a launch with more bank conflicts.")
@@ -91,11 +90,11 @@ def check_command(paths: Sequence[Path], **flags: Any) -> None:
     """
     named = [path.with_suffix(".json") if path.suffix == LAUNCH_SUFFIX and path.is_file() else path for path in paths]
     kernels = kernels_in(named, flags)
-    files = [file for file in kernels if _launch_of(file.path).exists()]
+    files = [file for file in kernels if launch_beside(file.path).exists()]
     if not files:
         raise click.UsageError(f"No kernel NAME.json has a NAME{LAUNCH_SUFFIX} beside it, so nothing can be checked.")
     if len(files) < len(kernels):
-        first = next(file.path for file in kernels if not _launch_of(file.path).exists())
+        first = next(file.path for file in kernels if not launch_beside(file.path).exists())
         passed_over = counted(len(kernels) - len(files), "file")
         click.echo(f"Passing over {passed_over} with no launch, such as {printable(first)}.", err=True)
     gate = Gate(files, {CONFLICTS: flags["max_conflicts"], WASTED_SECTORS: flags["max_wasted_sectors"]}, flags)
@@ -123,17 +122,13 @@ async def _check_all(files: list[KernelFile], gate: Gate, flags: dict[str, Any])
 
 async def _check(backend: Backend, file: KernelFile, target: str, fields: dict[str, Any], pedantic: bool) -> Checked:
     try:
-        request = {"kernel": file.read(), "launch": read_launch(_launch_of(file.path)), "target": target, **fields}
+        request = {"kernel": file.read(), "launch": read_launch(launch_beside(file.path)), "target": target, **fields}
         answer = await backend.run(msgspec.json.encode(request))
     except ProblemError as refusal:
         if refusal.problem.status > 500:
             raise ServiceError(str(refusal)) from None
         return Checked(file, target, list(refusal.problem.diagnostics), refusal.problem.truncated)
     return Checked(file, target, [], verdict=msgspec.json.decode(answer, type=Verdict), pedantic=pedantic)
-
-
-def _launch_of(kernel: Path) -> Path:
-    return kernel.with_suffix(LAUNCH_SUFFIX)
 
 
 def _without_ops(verdict: Verdict) -> Verdict:

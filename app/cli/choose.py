@@ -3,8 +3,11 @@
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+import click
+from click.core import ParameterSource
+
 from app.cli.backend import Backend
-from app.cli.flags import from_flags
+from app.cli.flags import LOCAL_SETTINGS, from_flags
 from app.settings import ServeSettings
 from cubekiln._run_fields import OnProgress
 
@@ -16,6 +19,7 @@ def open_backend(
     if flags["server"]:
         from app.cli import remote
 
+        _warn_of_idle_flags()
         return remote.connect(flags["server"], flags["token"], flags["retry_seconds"])
     from app.cli import in_process
 
@@ -23,3 +27,12 @@ def open_backend(
     return in_process.start(
         settings.model_copy(update={"workers": max(1, min(settings.workers, jobs))}), wants_gpu, on_progress
     )
+
+
+def _warn_of_idle_flags() -> None:
+    """A message may tell the user to raise a limit. `--workers` also says how many runs `check` asks for at once."""
+    context = click.get_current_context()
+    for name in LOCAL_SETTINGS:
+        if name != "workers" and context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            flag = f"--{name.replace('_', '-')}"
+            click.echo(f"warning: {flag} does not reach a server. Give it to `cubekiln serve`.", err=True)

@@ -25,7 +25,7 @@ def share(text: str) -> float:
     return amount
 
 
-@click.command("compile")
+@click.command("compile", short_help="Compile files or folders for several targets, within budgets.")
 @gate_flags
 @click.option("--out", type=OUTPUT_FOLDER, help="Write each kernel's outputs and manifest to DIRECTORY/NAME/TARGET.")
 @click.option("--sass", is_flag=True, help="Write SASS too.")

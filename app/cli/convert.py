@@ -16,7 +16,7 @@ from ir.diagnostics import KernelError
 LINE_CHARS = 120
 
 
-@click.command("convert")
+@click.command("convert", short_help="Write a kernel of any form as cubekiln-1.")
 @click.argument("kernel", type=INPUT_FILE)
 @click.option("--out", "-o", type=OUTPUT_FILE, help="Write here, and not to standard output.")
 def convert_command(kernel: Path, out: Path | None) -> None:

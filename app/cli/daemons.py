@@ -18,7 +18,7 @@ from app.telemetry import Metrics, configure_logging
 log = structlog.get_logger()
 
 
-@click.command("serve")
+@click.command("serve", short_help="Serve the API and the explorer.")
 @flags_of(ServeSettings)
 def serve_command(**flags: Any) -> None:
     """Serve the API. With Redis and `--workers 0` it leaves all jobs to workers."""
@@ -34,7 +34,7 @@ def serve_command(**flags: Any) -> None:
     listen(settings)
 
 
-@click.command("worker")
+@click.command("worker", short_help="Take jobs from Redis.")
 @flags_of(WorkerSettings)
 def worker_command(**flags: Any) -> None:
     """Take jobs from Redis, and GPU jobs too on a machine with a GPU. SIGTERM finishes the jobs in hand first."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import click
 from pydantic import BaseModel, ValidationError
 
-from app.models.requests import MAX_SCHEDULES, CompileOptions
+from app.models.requests import MAX_SCHEDULES, MAX_SEED, CompileOptions
 from app.settings import Settings
 from ir.cuda.targets import TARGETS
 
@@ -98,7 +98,7 @@ def checker_flags(command: F) -> F:
             metavar="N|auto",
             help="Try N orders. auto tries several if the kernel has atomics.",
         ),
-        click.option("--seed", type=COUNT, help="Replay the order that a finding names."),
+        click.option("--seed", type=click.IntRange(0, MAX_SEED), help="Replay the order that a finding names."),
         click.option("--quick-sums", is_flag=True, help="Round each matrix product once. Its last bits may differ."),
     )(command)
 

@@ -20,7 +20,7 @@ from ir.diagnostics import KernelError
 from ir.options import Options
 
 
-@click.command("prepare-gpu-cases")
+@click.command("prepare-gpu-cases", short_help="Compile test cases ahead, for a machine with a GPU.")
 @click.argument("files", nargs=-1, required=True, type=INPUT_FILE)
 @click.option("--out", "-o", type=OUTPUT_FILE, required=True)
 @click.option("--target", type=TARGET, default=DEFAULT_TARGET, show_default=True)

@@ -11,6 +11,8 @@ from app.models import documents
 from app.problems import ProblemError, invalid, refuse, under
 from ir.diagnostics import Diagnostic
 
+LAUNCH_SUFFIX = ".launch"
+
 
 @dataclass(frozen=True, slots=True)
 class KernelFile:
@@ -23,6 +25,11 @@ class KernelFile:
         data = read_bytes(self.path)
         documents.parse(data)
         return msgspec.Raw(documents.decode(data).encode())
+
+
+def launch_beside(kernel: Path) -> Path:
+    """Where the Rust clients export a kernel's launch."""
+    return kernel.with_suffix(LAUNCH_SUFFIX)
 
 
 def read_launch(path: Path) -> dict[str, object]:

@@ -15,7 +15,7 @@ from app.cli import arrays, reports
 from app.cli.backend import ServiceError
 from app.cli.choose import open_backend
 from app.cli.flags import INPUT_FILE, TARGET, F, compile_options, together
-from app.cli.inputs import KernelFile, read_launch
+from app.cli.inputs import KernelFile, launch_beside, read_launch
 from app.cli.run_progress import RunProgress
 from app.cli.texts import run_messages
 from app.problems import ProblemError, refuse
@@ -63,8 +63,9 @@ async def runs(flags: dict[str, Any], fields: dict[str, Any], uninitialised: Seq
     buffers = _buffers(flags["buffers"])
     scalars = _scalars(flags["scalars"])
     cube_count = _cube_count(flags["cube_count"])
-    with _refusals(flags["kernel"], flags["launch"] or Path("launch")):
-        file = read_launch(flags["launch"]) if flags["launch"] else None
+    path = _launch_path(flags)
+    with _refusals(flags["kernel"], path or Path("launch")):
+        file = read_launch(path) if path else None
         request = {"kernel": KernelFile(flags["kernel"]).read(), "options": compile_options(flags)}
         progress = RunProgress()
         async with open_backend(flags, 1, fields["device"] != "simulator", progress.update) as backend:
@@ -72,7 +73,7 @@ async def runs(flags: dict[str, Any], fields: dict[str, Any], uninitialised: Seq
                 request |= {"target": target} if target else {}
                 compiled = await backend.manifest(msgspec.json.encode(request | {"outputs": []}))
                 manifest = msgspec.convert(compiled, Manifest, from_attributes=True)
-                with _misfits(are_flags=bool(buffers)):
+                with _misfits(are_flags=bool(buffers) or not path, has_file=bool(path)):
                     launch = Launch(manifest, file, buffers, scalars, cube_count)
                 with _misfits(are_flags=False):
                     launch.mark_uninitialised(uninitialised)
@@ -80,6 +81,13 @@ async def runs(flags: dict[str, Any], fields: dict[str, Any], uninitialised: Seq
                 with progress.shown():
                     body = await backend.run(msgspec.json.encode(request | fields | {"launch": launch.document}))
                 yield Run(manifest, launch, body, msgspec.json.decode(body, type=RunAnswer))
+
+
+def _launch_path(flags: dict[str, Any]) -> Path | None:
+    """With no LAUNCH and no buffers, it is the one that `check` would take."""
+    given: Path | None = flags["launch"]
+    beside = launch_beside(flags["kernel"])
+    return beside if not given and not flags["buffers"] and beside.is_file() else given
 
 
 def _buffers(words: Sequence[str]) -> Buffers:
@@ -106,14 +114,16 @@ def _number(text: str) -> object:
 
 
 def _cube_count(text: str | None) -> list[int] | None:
-    try:
-        return [int(count) for count in text.split(",")] if text else None
-    except ValueError:
-        raise click.UsageError("Write --cube-count as X[,Y[,Z]].") from None
+    if not text:
+        return None
+    counts = text.split(",")
+    if len(counts) > 3 or not all(count.strip().isdecimal() for count in counts):
+        raise click.UsageError("Write --cube-count as X[,Y[,Z]], with whole numbers.")
+    return [int(count) for count in counts]
 
 
 @contextmanager
-def _misfits(are_flags: bool) -> Iterator[None]:
+def _misfits(are_flags: bool, has_file: bool = False) -> Iterator[None]:
     """A buffer that does not fit is wrong usage if a flag gave it."""
     try:
         yield
@@ -121,7 +131,9 @@ def _misfits(are_flags: bool) -> Iterator[None]:
         misfit = refusal.diagnostics[0]
         pointer = misfit.pointer or "/launch"
         if are_flags and pointer.startswith("/launch/buffers"):
-            raise click.UsageError(f"--buffer: {misfit.message}") from None
+            other_way = " Or replace some of the launch's, as NAME=FILE." if has_file else " Or give a LAUNCH file."
+            remedy = other_way if misfit.code == "launch-buffer-count" else ""
+            raise click.UsageError(f"--buffer: {misfit.message}{remedy}") from None
         raise refuse(422, misfit.code, misfit.message, pointer) from None
 
 

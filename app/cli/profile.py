@@ -15,7 +15,7 @@ from cubekiln import _profile_text
 from cubekiln._run_fields import profile_fields
 
 
-@click.command("profile")
+@click.command("profile", short_help="Count a launch's sectors and bank conflicts, with advice.")
 @launch_flags
 @click.option(
     "--sample", type=click.IntRange(1, MAX_SAMPLE), help="Run only this many cubes, and scale their counts up."

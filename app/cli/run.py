@@ -16,7 +16,7 @@ from cubekiln._text import counted, printable
 SHOWN_VALUES = 32
 
 
-@click.command("run")
+@click.command("run", short_help="Run one kernel, with a launch file or .npy buffers.")
 @launch_flags
 @click.option("--device", type=click.Choice(["auto", "gpu", "simulator"]), default="auto", show_default=True)
 @click.option("--out", type=OUTPUT_FOLDER, help="Write the buffers after the run there, as 0.npy, 1.npy and so on.")
@@ -26,6 +26,8 @@ SHOWN_VALUES = 32
 @backend_flags
 def run_command(**flags: Any) -> None:
     """Run a kernel with a LAUNCH file, or with .npy buffers. Flags replace what the file says.
+
+    With neither, it takes the NAME.launch beside the kernel NAME.json.
 
     Exits with 0 after a whole run with no finding, and with 1 on a finding, an inconclusive run or an invalid input.
     2 and 3 are as for `compile`.

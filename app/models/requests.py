@@ -13,6 +13,7 @@ from ir.options import Backend, Options
 
 MAX_BATCH_ITEMS = 10_000
 MAX_REPEAT = 10_000
+MAX_SEED = 2**32 - 1
 MAX_SCHEDULES = 64
 MAX_SAMPLE = 1_000_000
 MAX_LOCATED_OPS = 10_000
@@ -87,7 +88,7 @@ class RunRequest(RequestModel):
     schedules: Annotated[int, Field(ge=1, le=MAX_SCHEDULES, strict=True)] | Literal["auto"] = 1
     """Run it on the simulator in this many orders of cubes, planes and copies, and warn if the results differ. `auto`
     tries four for a kernel with atomics, and leaves the choice of the device alone."""
-    seed: int = Field(0, ge=0, lt=2**32, strict=True)
+    seed: int = Field(0, ge=0, le=MAX_SEED, strict=True)
     """Of the simulator's first order. A finding's `seed` replays the order that gave it."""
     validates: StrictBool = Field(False, alias="validate")
     """On the simulator, make each access that a checked index drops an `out-of-bounds` finding."""

@@ -13,6 +13,8 @@ from ir.diagnostics import MAX_DIAGNOSTICS, Diagnostic, Place, quote, suggest
 
 Path = tuple[str | int, ...]
 
+_OUT_OF_RANGE = ("greater_than_equal", "less_than_equal")
+
 
 class RequestModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
@@ -23,7 +25,7 @@ def explain(failure: ValidationError, model: type[RequestModel], document: objec
     diagnostics: list[Diagnostic] = []
     for path, group in groupby(failure.errors(include_url=False), lambda fault: _path(fault, document)):
         fault, *other_readings = group
-        if other_readings:  # Only numbers have several forms.
+        if other_readings and fault["type"] not in _OUT_OF_RANGE:  # Only numbers have several forms.
             code, message = "invalid-value", f"Write a number here, not {quote(fault['input'])}."
         else:
             code, message = _describe(fault, model, path)

@@ -8,8 +8,8 @@ from typing import Any, get_args
 from cubekiln._errors import refusal
 from cubekiln._gpu import layouts
 from cubekiln._gpu.arrays import DeviceArray, describe
-from cubekiln._launch.bindings import Buffers, by_position, fitting, require_kind, wrong_count
-from cubekiln._launch.elements import DTYPES, PAIRS, MisfitError, is_small_float, plain_number
+from cubekiln._launch.bindings import Buffers, by_name, by_position, fitting, require_kind, wrong_count
+from cubekiln._launch.elements import DTYPES, PAIRS, MisfitError, is_small_float
 from cubekiln._launch.extents import cubes_to_cover, grid, tensor_scalars
 from cubekiln._launch.info import Info
 from cubekiln._records import Binding, Manifest, Triple
@@ -37,14 +37,14 @@ class Arguments:
         if not manifest.overlapping_buffers:
             self._refuse_overlaps()
 
-    def info(self, scalars: Mapping[str, Any]) -> tuple[bytes, bytes]:
+    def info(self, scalars: Mapping[str, Any] | None) -> tuple[bytes, bytes]:
         """The `info` parameter, and what the `metadata` parameter points to."""
         info = Info(self._manifest)
         for position, array in enumerate(self.arrays):
             info.set_buffer(position, array.span, array.shape, array.strides)
-        values = tensor_scalars(self._manifest, info.shapes, {}, {}) | dict(scalars)
+        values = tensor_scalars(self._manifest, info.shapes, {}, {}) | by_name(scalars)
         for name, value in values.items():
-            info.set_scalar(name, plain_number(value))
+            info.set_scalar(name, value)
         missing = [f"{quoted(slot.name)} ({slot.type})" for slot in self._manifest.scalars if slot.name not in values]
         if missing:
             raise refusal("launch-scalar", f"Add to `scalars`: {', '.join(missing)}.", "/launch/scalars")

@@ -62,7 +62,7 @@ class Kernel:
             handle = streams.current(self._cuda, arrays, self.device) if stream is None else streams.handle_of(stream)
             arguments = Arguments(manifest, buffers, handle)
             self._require_our_device(arguments)
-            info, metadata = arguments.info(scalars or {})
+            info, metadata = arguments.info(scalars)
             counts = arguments.cube_count(cube_count)
             if 0 in counts:  # CuPy would launch one cube.
                 return

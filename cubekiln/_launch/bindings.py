@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from cubekiln._errors import KernelError, refusal
-from cubekiln._launch.elements import MisfitError
+from cubekiln._launch.elements import MisfitError, plain_number
 from cubekiln._records import Binding, Manifest
 from cubekiln._text import counted, quoted
 
@@ -24,6 +24,13 @@ def by_position(manifest: Manifest, buffers: Buffers) -> dict[int, Any]:
     if buffers and len(buffers) != len(manifest.bindings):
         raise wrong_count(manifest, len(buffers))
     return dict(enumerate(buffers))
+
+
+def by_name(scalars: Mapping[str, Any] | None) -> dict[str, Any]:
+    """As a launch has them."""
+    if not isinstance(scalars, Mapping | None):
+        raise refusal("launch-scalar", "`scalars` is a dict of numbers by name.", "/launch/scalars")
+    return {name: plain_number(value) for name, value in (scalars or {}).items()}
 
 
 def position_of(manifest: Manifest, name: str | int) -> int:

@@ -11,9 +11,9 @@ import numpy as np
 
 from cubekiln._errors import refusal
 from cubekiln._launch import elements
-from cubekiln._launch.bindings import Buffers, by_position, fitting, position_of, require_kind, wrong_count
+from cubekiln._launch.bindings import Buffers, by_name, by_position, fitting, position_of, require_kind, wrong_count
 from cubekiln._launch.elements import DTYPES, PAIRS, Array, MisfitError
-from cubekiln._launch.extents import contiguous_strides, cubes_to_cover, grid, tensor_scalars
+from cubekiln._launch.extents import Shapes, contiguous_strides, cubes_to_cover, grid, tensor_scalars
 from cubekiln._launch.info import Info
 from cubekiln._records import BufferAnswer, Manifest
 from cubekiln._tensor_map import TensorMap
@@ -65,8 +65,8 @@ class Launch:
         given = by_position(manifest, buffers)
         if cube_count is not None:
             self.document["cube_count"] = grid(cube_count)
-        if file is None or given or scalars:
-            plain = {name: elements.plain_number(value) for name, value in (scalars or {}).items()}
+        plain = by_name(scalars)
+        if file is None or given or plain:
             self._edit(_checked(file or {}), given, plain, chooses_grid=cube_count is None)
 
     @property
@@ -142,6 +142,7 @@ class Launch:
             if self._manifest.bindings[position].kind == "tensor":
                 replacement.entry["shape"] = replacement.stored_shape
         old_shapes = {position: entry.shape for position, entry in enumerate(file.buffers) if entry.shape}
+        self.notes += self._changed_ranks(old_shapes)
         integers = {name: value for name, value in (file.scalars or {}).items() if isinstance(value, int)}
         changes = tensor_scalars(self._manifest, self._new_shapes(), old_shapes, integers) | scalars
         if changes:
@@ -150,6 +151,7 @@ class Launch:
 
     def _edit_info(self, info: Info, scalars: dict[str, Any]) -> dict[str, int]:
         """Returns the block's integer scalars that are left as they were."""
+        self.notes += self._changed_ranks(info.shapes)
         integers = info.integer_scalars()
         changes = tensor_scalars(self._manifest, self._new_shapes(), info.shapes, integers) | scalars
         for name, value in changes.items():
@@ -161,6 +163,14 @@ class Launch:
 
     def _new_shapes(self) -> dict[int, list[int]]:
         return {position: replacement.stored_shape for position, replacement in self._replaced.items()}
+
+    def _changed_ranks(self, old_shapes: Shapes) -> Iterator[str]:
+        for position, shape in self._new_shapes().items():
+            old = old_shapes.get(position, shape)
+            if len(old) != len(shape):
+                name = quoted(self._manifest.bindings[position].name)
+                change = f"{name} had the shape {tuple(old)}, and now has {tuple(shape)}"
+                yield f"{change}. The kernel may have been built for {counted(len(old), 'dimension')}."
 
     def _stale_scalars(self, untouched: dict[str, int], old_items: dict[int, int]) -> Iterator[str]:
         bindings = self._manifest.bindings

@@ -115,6 +115,8 @@ def test_a_value_that_would_change_is_refused(client, element, x, cause):
         ({"buffers": [np.arange(3)]}, "Give an array of float32"),
         ({"buffers": [cubekiln.TensorMap(np.ones(4), [4])]}, "not a tensor map"),
         ({"scalars": {}}, "factor"),
+        ({"scalars": [2.0]}, "a dict of numbers by name"),
+        ({"schedules": 0}, "/schedules: Input should be greater than or equal to 1"),
         ({"cube_count": -1}, "cube count"),
         ({"target": "sm_70"}, "no target"),
     ],
@@ -122,6 +124,15 @@ def test_a_value_that_would_change_is_refused(client, element, x, cause):
 def test_a_launch_that_does_not_fit_says_why(client, arguments, cause):
     with pytest.raises(cubekiln.KernelError, match=cause):
         client.run(SCALE, **{"buffers": [[1.0]], "scalars": {"factor": 2}} | arguments)
+
+
+def test_what_is_no_kernel_is_named(client):
+    with pytest.raises(TypeError, match=r"`kernel` is a dict or a file's path\. It is a Built"):
+        client.run(client.compile(SCALE))
+
+
+def test_the_version_is_the_services(server):
+    assert cubekiln.__version__ == server.http.get("/openapi.json").json()["info"]["version"]
 
 
 def test_a_refused_kernel_has_diagnostics(service):

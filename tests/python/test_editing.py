@@ -1,57 +1,18 @@
 """An edited `info` block is the one that the service's packer makes of the same arguments."""
 
-import base64
-
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import TypeAdapter
 
-from app.runtime import launch as launches
-from app.runtime.packing import pack
-from cubekiln import KernelError, Manifest
-from cubekiln._launch.editing import Launch
-from tests.ir.sketch import build, read
-from tests.service.kernels import scale
+from cubekiln import KernelError
+from tests.python.packing import edited, exported, manifest_of, packed
 
 SHAPES = st.lists(st.integers(1, 5), min_size=1, max_size=4)
 
 
-def manifest_of(abi, address_type, *more):
-    params = [
-        {"name": "a", "tensor": "f32"},
-        {"name": "b", "buffer": "vec<u8, 2>"},
-        {"name": "c", "tensor": "f16"},
-        {"name": "count", "scalar": "i64"},
-        {"name": "factor", "scalar": "f16"},
-        *more,
-    ]
-    kernel = scale("k") | {"abi": abi, "address_type": address_type, "params": params, "body": []}
-    return build(read(kernel))[0].manifest
-
-
 def arrays(a, b, c):
     return [np.zeros(a, np.float32), np.zeros(2 * b, np.uint8), np.zeros(c, np.float16)]
-
-
-def packed(manifest, launch):
-    return pack(manifest, TypeAdapter(launches.Launch).validate_python(launch.document))
-
-
-def edited(manifest, *arguments):
-    return Launch(msgspec.convert(manifest, Manifest, from_attributes=True), *arguments)
-
-
-def exported(manifest, *arguments):
-    """As the Rust client writes a launch."""
-    made = packed(manifest, edited(manifest, None, *arguments))
-    return {
-        "cube_count": list(made.cube_count),
-        "buffers": [{"data": base64.b64encode(data).decode()} for data in made.buffers],
-        "info": base64.b64encode(made.info + made.metadata).decode(),
-    }
 
 
 @pytest.mark.parametrize("address_type", ["u32", "u64"])
@@ -81,7 +42,10 @@ def test_the_scalars_that_cubecl_gives_a_tensor_follow_it():
     edit = edited(manifest, file, {"a": np.zeros((2, 2, 5), np.float32)})
     fresh = edited(manifest, None, arrays([2, 2, 5], 1, [4]), scalars(20, 3, 6, 4, 1))
     assert packed(manifest, edit) == packed(manifest, fresh)
-    assert [note.partition(",")[0] for note in edit.notes] == ["The scalar `usize_2` is still 6"]
+    assert [note.partition(", which")[0] for note in edit.notes] == [
+        "`a` had the shape (2, 3), and now has (2, 2, 5). The kernel may have been built for 2 dimensions.",
+        "The scalar `usize_2` is still 6",
+    ]
 
 
 def test_a_grid_that_was_not_a_unit_an_item_is_kept_with_a_note():
