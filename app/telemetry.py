@@ -45,14 +45,20 @@ def _as_json(_logger: object, _level: str, event: structlog.typing.EventDict) ->
     return msgspec.json.encode(event, enc_hook=repr).decode()
 
 
-def configure_logging(level: str) -> None:
-    """Write our logs and those of our libraries to stderr: for people on a terminal, else as JSON lines."""
+def _as_sentence(_logger: object, _level: str, event: structlog.typing.EventDict) -> str:
+    parts = (event.get(name) for name in ("level", "event", "cause", "exception"))
+    return ": ".join(str(part) for part in parts if part)
+
+
+def configure_logging(level: str, is_a_daemon: bool = True) -> None:
+    """Write our logs and those of our libraries to stderr. A daemon's are JSON lines, but on a terminal."""
+    of_a_daemon = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else _as_json
     shared: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
-        structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else _as_json,
+        of_a_daemon if is_a_daemon else _as_sentence,
     ]
     structlog.configure(
         processors=shared,

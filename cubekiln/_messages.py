@@ -12,6 +12,8 @@ from cubekiln._text import printable
 if TYPE_CHECKING:
     from cubekiln._records import Diagnostic, Finding, Site
 
+_ROOT = "/"
+
 
 def of_diagnostic(diagnostic: "Diagnostic", file: Path | None = None) -> str:
     if diagnostic.source:
@@ -45,7 +47,7 @@ def of_waste(site: "Site", count: str, advice: str, file: Path | None = None) ->
 
 def place(site: "Site") -> str:
     """In the kernel's file."""
-    return f"line {site.line}" if site.line else (site.pointer or "").removeprefix("/kernel") or "/"
+    return f"line {site.line}" if site.line else (site.pointer or "").removeprefix("/kernel") or _ROOT
 
 
 def _origin(site: "Site", file: Path | None, subject: str = "this") -> str:
@@ -55,7 +57,9 @@ def _origin(site: "Site", file: Path | None, subject: str = "this") -> str:
 
 
 def _heading(site: "Site", file: Path | None) -> str:
-    return f"{file}: {place(site)}" if file else place(site)
+    if file is None:
+        return place(site)
+    return str(file) if place(site) == _ROOT else f"{file}: {place(site)}"
 
 
 def _joined(lines: list[str]) -> str:

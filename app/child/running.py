@@ -46,15 +46,16 @@ def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, 
     artifact, cache = source.build(target, options)
     if job.compiled:
         cache = "miss"
+    room = builder.limits.buffer_bytes
     with refusals_under("/kernel"), refusals_under("/launch", LaunchError):
         try:
-            packed = pack(artifact.manifest, request.launch, builder.limits.buffer_bytes)
+            packed = pack(artifact.manifest, request.launch, room, request.wants_buffers)
         except LaunchError as misfit:  # Only a manifest says how long each buffer is, and which are written.
             if options.overlapping_buffers or misfit.diagnostics[0].code != "launch-overlap":
                 raise
             artifact, second = source.build(target, replace(options, overlapping_buffers=True))
             cache = "hit" if cache == second == "hit" else "miss"
-            packed = pack(artifact.manifest, request.launch, builder.limits.buffer_bytes)
+            packed = pack(artifact.manifest, request.launch, room, request.wants_buffers)
         builder.parent.send(Running(device, target.name, artifact.key, cache))
         if job.gpu:
             seconds = builder.limits.run_seconds
@@ -62,7 +63,9 @@ def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, 
             result = CONTEXTS.of(job.client).run(cubin, artifact.manifest, packed, seconds, request.repeat)
         else:
             result = _simulate(builder, request, artifact, packed)
-    buffers = unpack(artifact.manifest, request.launch, result.buffers, result.unwritten) if result.buffers else []
+    buffers = []
+    if result.buffers and request.wants_buffers:
+        buffers = unpack(artifact.manifest, request.launch, result.buffers, result.unwritten)
     placer = Placer(source, artifact)
     return RunAnswer(
         device=device,

@@ -107,7 +107,7 @@ async def _check_all(files: list[KernelFile], gate: Gate, flags: dict[str, Any])
     fields = run_fields(
         "simulator", flags["validate"], schedules, flags["seed"], flags["quick_sums"], wants_checks=True
     )
-    fields |= {"options": compile_options(flags), "counters": True}
+    fields |= {"options": compile_options(flags), "counters": True, "omit_buffers": True}
     work = product(files, gate.targets)
     with gate.taking_results("Checking") as take:
         async with open_backend(flags, gate.size) as backend:

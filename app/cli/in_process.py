@@ -67,7 +67,7 @@ class InProcess:
 async def start(
     settings: ServeSettings, wants_gpu: bool, on_progress: OnProgress | None = None
 ) -> AsyncIterator[InProcess]:
-    configure_logging("warning")
+    configure_logging("warning", is_a_daemon=False)
     gpu = settings.gpu if wants_gpu else "off"
     unbounded = settings.model_copy(update={"max_queue": settings.workers + 1, "max_queue_mb": 1 << 30, "gpu": gpu})
     try:

@@ -33,7 +33,7 @@ def profile_command(**flags: Any) -> None:
 
 async def _all_pass(flags: dict[str, Any]) -> bool:
     all_pass = True
-    async for run in runs(flags, profile_fields(flags["sample"])):
+    async for run in runs(flags, profile_fields(flags["sample"]) | {"omit_buffers": True}):
         reports.complain(run.answer.messages(flags["kernel"]))
         click.echo(_without_buffers(run) if flags["as_json"] else run.answer.profile(flags["kernel"], flags["ops"]))
         all_pass &= run.answer.passes()

@@ -30,6 +30,14 @@ def gave_up() -> Problem:
     return our_bug(f"The process that had this job died {MAX_ATTEMPTS} times, so it is not tried again.").problem
 
 
+@dataclass(slots=True)
+class _Heard:
+    """What a child has said of its job, for the answer if it is lost."""
+
+    run: Running | None = None
+    progress: Progress | None = None
+
+
 @dataclass
 class Executor:
     pool: Pool
@@ -48,18 +56,18 @@ class Executor:
 
     async def _attempt(self, job: Job, turn: Turn) -> Outcome | None:
         """None after a crash, which need not be this job's doing."""
-        begun: list[Running] = []
+        heard = _Heard()
         pool = self.gpu_pool if job.gpu and self.gpu_pool else self.pool
         try:
             async with pool.borrow(turn, job.kind == "run") as child:
                 with self.metrics.job_seconds.labels(job.kind).time():
-                    return await self._converse(child, job, begun)
+                    return await self._converse(child, job, heard)
         except ChildError as fault:
             self.metrics.child_failures.labels(fault.cause).inc()
             log.warning("a child process was lost", cause=fault.cause, kind=job.kind, request_id=job.request_id)
-            return None if fault.cause == "crash" else self._past_limit(fault.cause, begun[0] if begun else None)
+            return None if fault.cause == "crash" else self._past_limit(fault.cause, heard)
 
-    async def _converse(self, child: Child, job: Job, begun: list[Running]) -> Outcome:
+    async def _converse(self, child: Child, job: Job, heard: _Heard) -> Outcome:
         deadline = time.monotonic() + self.pool.limits.compile_seconds
         child.send(job)
         while True:
@@ -76,9 +84,10 @@ class Executor:
                     await self._store(message.receipt.key, message.artifact)
                     return message
                 case Running():
-                    begun.append(message)
+                    heard.run = message
                     deadline = time.monotonic() + self.pool.limits.run_seconds + RUN_GRACE_SECONDS
                 case Progress():
+                    heard.progress = message
                     if self.on_progress:
                         self.on_progress(message)
                 case _:
@@ -90,7 +99,8 @@ class Executor:
         self.metrics.compilations.inc()
         await self.cache.put(artifact_name(key), artifact)
 
-    def _past_limit(self, cause: str, run: Running | None) -> Outcome:
+    def _past_limit(self, cause: str, heard: _Heard) -> Outcome:
+        run = heard.run
         limits = self.pool.limits
         seconds = limits.run_seconds if run else limits.compile_seconds
         amount = f"{seconds:g} seconds" if cause == "time" else f"{limits.memory_bytes // MB} MB of memory"
@@ -98,6 +108,8 @@ class Executor:
         if run is None:
             message = f"The kernel took more than {amount} to compile. Make it smaller, or raise the server's {flag}."
             return refuse(422, f"compile-{cause}", message, "/kernel").problem
+        if heard.progress:
+            amount += f", with {heard.progress.cubes_finished:,} of {heard.progress.cubes:,} cubes finished"
         answer = RunAnswer(
             device=run.device,
             target=run.target,

@@ -98,6 +98,12 @@ class RunRequest(RequestModel):
     """With `counters`, run only this many cubes and scale their counts up. The answer then has no buffers."""
     quick_sums: StrictBool = False
     """Let the simulator round each matrix product once, in place of giving the bits of the target's tensor cores."""
+    omit_buffers: StrictBool = False
+    """Answer with no buffers, which for a large launch can take longer than the run."""
+
+    @property
+    def wants_buffers(self) -> bool:
+        return not (self.omit_buffers or self.sample)
 
     @property
     def simulator_field(self) -> str | None:

@@ -41,10 +41,12 @@ class PackedLaunch:
     """What the `metadata` parameter points to: shapes, then strides."""
 
 
-def pack(manifest: Manifest, launch: Launch, max_bytes: int = DEFAULT_MAX_BYTES) -> PackedLaunch:
+def pack(
+    manifest: Manifest, launch: Launch, max_bytes: int = DEFAULT_MAX_BYTES, will_be_unpacked: bool = True
+) -> PackedLaunch:
     """Raises `LaunchError` with every misfit. `max_bytes` bounds all the buffers together."""
     try:
-        return _Packer(manifest, launch, max_bytes).pack()
+        return _Packer(manifest, launch, max_bytes, MAX_VALUES if will_be_unpacked else math.inf).pack()
     except KernelError as error:
         raise LaunchError(error.diagnostics, error.truncated) from None
 
@@ -108,10 +110,11 @@ def _check_unwritten(given: Buffer, size: int) -> None:
 
 
 class _Packer:
-    def __init__(self, manifest: Manifest, launch: Launch, max_bytes: int) -> None:
+    def __init__(self, manifest: Manifest, launch: Launch, max_bytes: int, max_values: float) -> None:
         self.manifest = manifest
         self.launch = launch
         self.max_bytes = max_bytes
+        self.max_values = max_values
         self.used_bytes = 0
         self.used_values = 0
         self.report = Report()
@@ -227,7 +230,7 @@ class _Packer:
             message = f"The number of values of {quote(binding.name)} must be a multiple of {8 * item_bytes // bits}"
             raise Invalid("launch-buffer-size", f"{message}, not {quote(count)}.", field)
         self._reserve(count * bits // 8, field)
-        if self.used_values + count > MAX_VALUES:
+        if self.used_values + count > self.max_values:
             message = f"An answer may have {MAX_VALUES:,} `values` in all. Use smaller buffers, or give `data`."
             raise Invalid("launch-too-large", message, field)
         self.used_values += count
@@ -238,8 +241,8 @@ class _Packer:
 
     def _reserve(self, size: int, field: str) -> None:
         if self.used_bytes + size > self.max_bytes:
-            message = f"A launch's buffers may take {self.max_bytes:,} bytes in all. Use smaller ones."
-            raise Invalid("launch-too-large", message, field)
+            message = f"A launch's buffers may take {self.max_bytes:,} bytes in all."
+            raise Invalid("launch-too-large", f"{message} Use smaller ones, or raise `--run-buffers-mb`.", field)
         self.used_bytes += size
 
     def _describe(self, binding: Binding, given: Buffer, size: int) -> None:

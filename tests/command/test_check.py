@@ -50,7 +50,7 @@ def test_what_did_not_run_to_its_end_fails(cubekiln, export):
         "k/endless.json: inconclusive",
         "k/kernel.json: /body/3/op: ",
         "k/launch.launch: /buffers/0/values/0: ",
-        "k/text.launch: /: This is not valid JSON. Remove the comma",
+        "k/text.launch: This is not valid JSON. Remove the comma",
     ]
     assert [start for start in starts if f"\n{start}" not in done.stderr] == []
 

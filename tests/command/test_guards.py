@@ -44,7 +44,7 @@ def test_a_baseline_fails_only_what_has_grown(compile_, save, tmp_path):
     assert (done.returncode, [line for line in done.stderr.splitlines() if not line.startswith("[")]) == (
         1,
         [
-            "k/grows.json: /: On sm_90 it uses 1024 bytes of shared memory, and in k/baseline.json it had 512.",
+            "k/grows.json: On sm_90 it uses 1024 bytes of shared memory, and in k/baseline.json it had 512.",
             "k/baseline.json: warning: It has no figures for 1 of the 4 results.",
         ],
     )
@@ -116,6 +116,7 @@ def test_the_last_budget_that_fits_wins(compile_, save):
         ("--budgets", b"[[budget]]\nmin_occupancy = 50", "min_occupancy"),
         ("--budgets", b"[[budget]]\ntarget = 'sm90'", "no target matches `sm90`"),
         ("--budgets", b"[[budget]]\nkernel = ''", "is empty"),
+        ("--budgets", b"[[budget]]\nkernel = 'a'", "the budget for `a` sets no limit"),
         ("--budgets", b"version = 2\nbudget = []", "version"),
         ("--budgets", b"[[budget]\n", "line 1"),
         ("--budgets", b"\xff", "not a file of budgets"),

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from app.cli import run_progress
-from tests.service.kernels import endless, launch
+from tests.service.kernels import EXAMPLES, endless, launch
 
 
 def test_a_terminal_gets_a_bar_and_the_end_names_the_flag(cubekiln, save):
@@ -36,3 +36,9 @@ def test_a_log_gets_a_line_now_and_then(capsys, monkeypatch):
             progress.update(finished, 4000)
     lines = [f"Running: {finished} of 4,000 cubes have finished." for finished in (1, 3)]
     assert capsys.readouterr().err.strip().splitlines() == lines
+
+
+def test_the_services_own_warning_is_a_plain_line(cubekiln, save):
+    save("k.launch", launch())
+    done = cubekiln("profile", EXAMPLES / "kernels/scale.json", "k.launch", "--run-steps", 10**18)
+    assert (done.returncode, done.stderr.startswith("warning: --run-steps is lowered to ")) == (0, True)

@@ -4,6 +4,7 @@ import json
 from xml.etree import ElementTree
 
 import numpy as np
+import psutil
 import pytest
 
 import cubekiln
@@ -92,3 +93,17 @@ def test_a_long_run_tells_its_progress_and_can_be_stopped_from_there(local):
         local.run(endless(), [[1.0]], {"factor": 1}, 3, device="simulator", progress=give_up)
     assert stopped.value.args == (0, 3)
     assert local.run(SCALE, [[1.0]], {"factor": 2}, device="simulator").buffers[0] == 2
+
+
+def test_a_run_whose_process_hangs_still_says_how_far_it_came(tmp_path):
+    before = set(psutil.Process().children(recursive=True))
+
+    def suspend_the_run(*_):
+        (host,) = set(psutil.Process().children()) - before
+        for child in host.children(recursive=True):
+            child.suspend()
+
+    with cubekiln.Local(cache_dir=tmp_path, run_seconds=3) as local:
+        result = local.run(endless(), launch=launch(), device="simulator", progress=suspend_the_run)
+    assert result.status == "inconclusive"
+    assert result.reason.startswith("The run took more than 3 seconds, with 0 of 1 cubes finished.")

@@ -50,7 +50,7 @@ def test_failures_are_placed_and_reported(cubekiln, save, where, tmp_path):
     run = cubekiln("compile", ".", "--junit", "reports/junit.xml", "--json", *where)
     assert run.returncode == 1
     lines = [line for line in run.stderr.splitlines() if not line.startswith("[")]
-    assert (lines[0].startswith("cut.json: /: This is not valid JSON."), "line 2" in lines[0]) == (True, True)
+    assert (lines[0].startswith("cut.json: This is not valid JSON."), "line 2" in lines[0]) == (True, True)
     assert lines[1].startswith("op.json: /body/3/op: ")
     assert (lines[-2].startswith("type.json: /body/3"), "math.f_mul" in lines[-1]) == (True, True)
     results = {result["file"]: result["status"] for result in json.loads(run.stdout)["results"]}

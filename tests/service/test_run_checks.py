@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from app.runtime.packing import MAX_VALUES
 from tests.service.kernels import example, launch, launch_of, scale, stores_then_loads
 
 
@@ -67,6 +68,13 @@ def test_a_sample_has_counts_and_no_buffers(server):
     answer = run(server, example("scale"), arguments, counters=True, sample=7)
     counters = answer["counters"]
     assert (answer["buffers"], counters["estimate"], counters["totals"]["global_load_sectors"]) == ([], True, 800)
+
+
+@pytest.mark.parametrize("fields", [{"omit_buffers": True}, {"sample": 1}])
+def test_an_answer_with_no_buffers_has_no_limit_on_their_values(server, fields):
+    arguments = launch() | {"buffers": [{"length": MAX_VALUES + 1}]}
+    answer = run(server, example("scale"), arguments, counters=True, **fields)
+    assert (answer["status"], answer["buffers"], answer["counters"]["totals"]["global_load_sectors"]) == ("ok", [], 8)
 
 
 def test_a_race_that_changes_the_results_is_also_a_warning(server):
