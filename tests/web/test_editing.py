@@ -62,6 +62,15 @@ def test_an_error_in_cubecls_text_is_marked_at_its_line(explore):
     expect(explorer.page.locator("#source .cm-lintRange-error")).to_have_text(re.compile(r"^v10 = cube\.read_biltin"))
 
 
+def test_an_error_names_its_line_of_rust_and_the_calls_that_lead_there(explore):
+    explorer = explore(refusals=[422])
+    kernel = scale("inlined")
+    chain = [{"file": f"{name}.rs", "line": 7, "column": 2} for name in ("library", "inner", "outer")]
+    kernel["body"][3] |= {"rhs": "absent", "location": chain[1] | {"chain": chain}}
+    explorer.paste(kernel)
+    expect(explorer.page.locator("#problems .origin")).to_have_text("inner.rs:7:2, called at outer.rs:7:2")
+
+
 def test_completion_writes_an_op_with_its_fields_and_the_names_in_scope(explore):
     explorer = explore(refusals=[422])
     explorer.load(scale("completed"))

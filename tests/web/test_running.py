@@ -156,6 +156,7 @@ def test_a_finding_names_its_lines_of_rust(explorer, server):
     explorer.choose("Race in Rust")
     places = ["{file}:{line}:{column}".format(**access["source"]) for access in race["accesses"]]
     expect(explorer.page.locator(".finding .origin")).to_have_text(places)
+    expect(explorer.page.locator(".finding p")).to_contain_text("v9 is declared at src/kernels.rs:192:22.")
     explorer.page.locator(".finding .place").first.click()
     expect(explorer.page.locator("#source .at-fault")).to_have_text(re.compile(r"memory\.load"))
 

@@ -21,6 +21,13 @@ export function location({ file, line, column }) {
   return [file, line, column].filter(Boolean).join(":");
 }
 
+/** With each call that leads there. What lies deeper in the chain is CubeCL's own library. */
+export function locationAndCalls(source) {
+  const chain = (source.chain ?? []).map(location);
+  const calls = chain.slice(Math.max(chain.indexOf(location(source)), 0) + 1);
+  return [location(source), ...calls].join(", called at ");
+}
+
 export function spaced(name) {
   return name.replaceAll("_", " ");
 }

@@ -2,7 +2,7 @@
 
 import { watch } from "../common/cell.js";
 import { byId, el, fill, prose } from "../common/dom.js";
-import { counted } from "../common/words.js";
+import { counted, locationAndCalls } from "../common/words.js";
 import { build, kernel, visited } from "../state.js";
 
 export function mountProblems() {
@@ -23,7 +23,7 @@ export function problemItems(outcome) {
       "li",
       { class: diagnostic.severity },
       placeButton(outcome.kernel, diagnostic),
-      el("span", {}, prose(diagnostic.message)),
+      el("span", {}, prose(diagnostic.message), " ", origin(diagnostic)),
     ),
   );
   return [items, outcome.refusal?.truncated && el("li", {}, "There are more. Mend these first.")];
@@ -34,6 +34,11 @@ export function placeButton(about, place) {
   const range = about.rangeOf(place);
   const visit = () => about === kernel.value && visited.set(range);
   return range && el("button", { class: "place", type: "button", onclick: visit }, `line ${about.lineAt(range.from)}`);
+}
+
+/** A place's line of Rust, if the kernel carries that. */
+export function origin({ source }) {
+  return source && el("small", { class: "origin" }, locationAndCalls(source));
 }
 
 function stateOf({ answer, refusal, sites }) {

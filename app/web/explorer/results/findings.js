@@ -1,7 +1,7 @@
 // A card for each finding and warning.
 
 import { el, prose } from "../common/dom.js";
-import { count } from "../common/words.js";
+import { count, location } from "../common/words.js";
 import { startRun } from "../launch/running.js";
 import { runOptions } from "../state.js";
 import { itemCount } from "./contents.js";
@@ -17,7 +17,7 @@ export function findingCards(outcome) {
 }
 
 function card(outcome, finding, severity) {
-  const { kind, count: repeats, message, accesses, seed } = finding;
+  const { kind, count: repeats, message, accesses, seed, array, declared } = finding;
   const replay = () => {
     runOptions.update({ seed: String(seed), schedules: "" });
     startRun();
@@ -33,12 +33,12 @@ function card(outcome, finding, severity) {
     el("li", { class: position ? "earlier" : "at-fault" }, el("b", {}, access.action), opLine(outcome.kernel, access)),
   );
   const picture =
-    accesses.length > 0 && findingPicture(finding, outcome.manifest.cube_dim, lengthOf(outcome, finding.array));
+    accesses.length > 0 && findingPicture(finding, outcome.manifest.cube_dim, lengthOf(outcome, array));
   return el(
     "section",
     { class: `card finding ${severity}` },
     heading,
-    el("p", {}, prose(message)),
+    el("p", {}, prose(declared ? `${message} \`${array}\` is declared at ${location(declared)}.` : message)),
     el("ul", {}, lines),
     picture && el("div", { class: "scroller" }, picture),
   );

@@ -2,8 +2,7 @@
 
 import { watch } from "../common/cell.js";
 import { el, fill, prose } from "../common/dom.js";
-import { location } from "../common/words.js";
-import { placeButton, problemItems } from "../editor/problems.js";
+import { origin, placeButton, problemItems } from "../editor/problems.js";
 import { kernel, launch, pointed, settings } from "../state.js";
 
 /** Keeps `panel` showing the cell: `invitation` before any request, and `report(outcome)` for an answer. */
@@ -32,9 +31,9 @@ export function invitation(text, label, onclick) {
 /** An op of a finding or of a profile. Pointing at it lights its line. */
 export function opLine(about, place) {
   const point = () => about === kernel.value && pointed.set({ site: about.lineOf(place), view: null });
-  const origin = place.source && el("small", { class: "origin" }, location(place.source));
   const op = el("code", { title: place.op }, place.op ?? "an op that is not known");
-  return el("span", { class: "op", onmouseenter: point, onfocusin: point }, placeButton(about, place), op, origin);
+  const parts = [placeButton(about, place), op, origin(place)];
+  return el("span", { class: "op", onmouseenter: point, onfocusin: point }, parts);
 }
 
 export function reasonBanner({ reason }) {
