@@ -6,7 +6,7 @@ With source locations they look as rustc's errors do. Without, each starts with 
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from cubekiln._snippets import Label, snippets
+from cubekiln._snippets import Label, snippets, variable_given
 from cubekiln._text import printable
 
 if TYPE_CHECKING:
@@ -31,11 +31,21 @@ def of_finding(finding: "Finding", file: Path | None = None, severity: Literal["
     labels = [Label(access.source, access.action) for access in finding.accesses if access.source]
     if labels:
         notes = [_origin(access, file, f"the {access.action}") for access in finding.accesses if access.op]
-        return _joined([f"{severity}[{finding.kind}]: {finding.message}", *snippets(labels, notes + replay, file)])
+        message, declaration = _with_rust_name(finding, file)
+        title = f"{severity}[{finding.kind}]: {message}"
+        return _joined([title, *snippets(labels, declaration + notes + replay, file)])
     kind = f"warning: {finding.kind}" if severity == "warning" else finding.kind
     details = [f"{access.action} at {place(access)}: {access.op}" for access in finding.accesses if access.op]
     lines = [f"{_heading(finding, file)}: {kind}: {finding.message}"]
     return _joined(lines + [f"    {detail}" for detail in details + replay])
+
+
+def _with_rust_name(finding: "Finding", file: Path | None) -> tuple[str, list[str]]:
+    """The message and a note. CubeCL's text has lost the name of most arrays, but their `let` has it."""
+    if not finding.declared:
+        return finding.message, []
+    name = variable_given(finding.declared, file) or finding.array
+    return finding.message.replace(f"`{finding.array}`", f"`{name}`"), [f"`{name}` is declared at {finding.declared}"]
 
 
 def of_waste(site: "Site", count: str, advice: str, file: Path | None = None) -> str:

@@ -1,6 +1,7 @@
 """A run's counters for people: the ops that waste the most, the totals, and the roofline bound."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,7 +9,7 @@ from cubekiln import _messages
 from cubekiln._text import counted, printable
 
 if TYPE_CHECKING:
-    from cubekiln._records import Counters, Roofline
+    from cubekiln._records import CountedOp, Counters, Roofline, Waste
 
 SHOWN_OPS = 10
 
@@ -43,15 +44,37 @@ def report(counters: "Counters", file: Path | None = None, most_ops: int = SHOWN
 
 
 def advice(counters: "Counters", file: Path | None, most_ops: int) -> list[str]:
-    wasteful = [op for op in counters.ops if op.problems]
-    texts = []
-    for op in wasteful[:most_ops]:
-        for problem in op.problems:
-            count = f"{problem.actual:,} {_words(problem.counter)}, where the ideal is {problem.ideal:,}"
-            texts.append(_messages.of_waste(op, count, problem.advice, file))
+    wasteful = _by_source([op for op in counters.ops if op.problems])
+    texts = [text for copies in wasteful[:most_ops] for text in _wastes(copies, file)]
     if len(wasteful) > most_ops:
         texts.append(f"The waste of {counted(len(wasteful) - most_ops, 'more op')} is not shown.")
     return texts
+
+
+def _by_source(ops: list["CountedOp"]) -> list[list["CountedOp"]]:
+    """CubeCL unrolls one line of Rust into many ops, which are one thing to mend. The worst comes first."""
+    copies: defaultdict[Hashable, list[CountedOp]] = defaultdict(list)
+    for position, op in enumerate(ops):
+        copies[tuple(map(str, [op.source, *op.source.chain])) if op.source else position].append(op)
+    return sorted(copies.values(), key=_excess, reverse=True)
+
+
+def _excess(ops: list["CountedOp"]) -> int:
+    return sum(problem.actual - problem.ideal for op in ops for problem in op.problems)
+
+
+def _wastes(copies: list["CountedOp"], file: Path | None) -> Iterator[str]:
+    alike: defaultdict[tuple[str, str], list[tuple[CountedOp, Waste]]] = defaultdict(list)
+    for op in copies:
+        for problem in op.problems:
+            alike[problem.counter, problem.array].append((op, problem))
+    for found in alike.values():
+        op, worst = found[0]
+        actual = sum(problem.actual for _, problem in found)
+        ideal = sum(problem.ideal for _, problem in found)
+        spread = f" in {len(found)} ops" if len(found) > 1 else ""
+        count = f"{actual:,} {_words(worst.counter)}{spread}, where the ideal is {ideal:,}"
+        yield _messages.of_waste(op, count, worst.advice, file)
 
 
 def _table(totals: Mapping[str, int]) -> Iterator[str]:

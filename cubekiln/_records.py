@@ -83,6 +83,8 @@ class Finding(Site, frozen=True):
     index: int | None = None
     seed: int | None = None
     """Replays the order that gave it, if that was not the first."""
+    declared: Source | None = None
+    """Where the Rust source declares `array`, if that is a shared or local one."""
 
     def __str__(self) -> str:
         return _messages.of_finding(self)

@@ -1,5 +1,6 @@
 """Lines of the user's Rust source, with a mark under each place, as rustc quotes them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_SOURCE_BYTES = 8 << 20
 MAX_LINE_CHARS = 400
+_LET = re.compile(r"\s*let\s+(?:mut\s+)?(\w+)\s*(?::[^=]*)?=\s*")
 
 
 class Label(NamedTuple):
@@ -39,6 +41,13 @@ def snippets(labels: Sequence[Label], notes: Sequence[str], kernel_file: Path | 
     if advice:
         lines.append(f"{margin} = help: {advice}")
     return lines + [f"{margin} = note: {note}" for note in notes]
+
+
+def variable_given(value: "Source", kernel_file: Path | None) -> str | None:
+    """The name that a `let` gives to the expression at this place."""
+    line = _line_at(value, kernel_file)
+    binding = _LET.fullmatch(line[: value.column - 1]) if line else None
+    return binding[1] if binding else None
 
 
 def _calls(source: "Source") -> Iterator[str]:

@@ -13,7 +13,7 @@ from ir.cuda.requirements import check_target
 from ir.cuda.targets import TARGETS, Target
 from ir.declare import Needs
 from ir.diagnostics import Diagnostic, KernelError, quote, suggest
-from ir.dialects import OPS, text
+from ir.dialects import OPS, memory, text
 from ir.formats.cubecl_serde import read as cubecl_serde
 from ir.formats.cubecl_text import read as cubecl_text
 from ir.formats.native import read as native
@@ -141,6 +141,14 @@ def asm_lines(kernel: Kernel, line_ops: Sequence[int | None]) -> list[int]:
 def locate(kernel: Kernel, op_number: int) -> OpSite:
     op, place = kernel.sources[op_number]
     return OpSite(place.pointer, place.line, quote_op(op, kernel), place.source)
+
+
+def declared_at(kernel: Kernel, name: str) -> Location | None:
+    """The source of the variable with this name, unless there are several."""
+    places = [
+        place for op, place in kernel.sources if op.definition is memory.DECLARE_VARIABLE and op.result.name == name
+    ]
+    return places[0].source if len(places) == 1 else None
 
 
 def op_catalog() -> list[dict[str, Any]]:

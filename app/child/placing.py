@@ -8,6 +8,7 @@ from app.runtime.blame import blame
 from app.runtime.profiles import Profile
 from app.runtime.results import Access, Finding
 from app.store.records import Artifact
+from ir import compiler
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,11 +22,13 @@ class Placer:
             PlacedAccess(action=access.action, cube=access.cube, unit=access.unit, **dict(self._place(number)))
             for access, number in zip(finding.accesses, numbers, strict=True)
         ]
+        is_located = any(access.source for access in accesses)
         return PlacedFinding(
             kind=finding.kind,
             message=finding.message,
             array=finding.array,
             index=finding.index,
+            declared=compiler.declared_at(self.source.kernel, finding.array) if finding.array and is_located else None,
             accesses=accesses,
             count=finding.count,
             seed=finding.seed,

@@ -131,6 +131,8 @@ class _Verdict(Answer):
 class PlacedFinding(Placed, _Verdict):
     array: str | None = None
     index: int | None = None
+    declared: Omittable[Location] = None
+    """Where the Rust source declares `array`, if that is a shared or local one."""
     accesses: list[PlacedAccess]
     """The access at fault, then the earlier one that it conflicts with, or the op that an undefined value came from."""
     count: int

@@ -7,6 +7,7 @@ import pytest
 
 from cubekiln import Client, Diagnostic, KernelError
 from cubekiln._records import Source
+from tests.ir.sketch import Sketch
 from tests.service.kernels import example, launch_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
@@ -39,6 +40,34 @@ def test_a_finding_quotes_both_accesses_as_the_manual_shows(cubekiln, kernel, sa
     assert (len(quoted), "\n".join(quoted) in PAGE.read_text(encoding="utf-8")) == (11, True)
     assert read == "   = note: the read is at /body/9 of crate/kernels/k.json: after: f32 = memory.load theirs"
     assert write.startswith("   = note: the write is at /body/5 ")
+
+
+@pytest.mark.parametrize(
+    ("declaration", "name"),
+    [("    let mut staged = ", "staged"), ("    let a: Tile<F> = ", "a"), ("    let wrapped=Wrap(", "v9")],
+)
+def test_an_array_whose_name_cubecl_lost_has_that_of_its_let(cubekiln, save, server, declaration, name):
+    save("src/kernels.rs", ("\n" * 191 + declaration + "Shared::new_slice(64);").encode())
+    save("k.json", example("race_cubecl_0_12"))
+    save("k.launch", launch_of("race_cubecl_0_12"))
+    said = cubekiln("check", "k.json", "--server", server.url).stderr
+    assert f"error[race]: The read of `{name}`[63]" in said
+    assert f"= note: `{name}` is declared at src/kernels.rs:192:22" in said
+
+
+def test_the_unrolled_copies_of_a_line_are_one_waste(cubekiln, save, server):
+    k = Sketch(32)
+    out = k.buffer("out", "f32", 1024)
+    for stride, line in (16, 4), (8, 9), (8, 9):
+        k.store(out, k("math.i_add", k("math.i_mul", k.builtin("UnitPos"), stride), len(k.ops) % 8), 1)
+        k.ops[-1]["location"] = frame(line, 1, "spread")
+    save("k.json", k.document)
+    save("k.launch", {"cube_count": [1, 1, 1], "buffers": [{"length": 1024}]})
+    said = cubekiln("profile", "k.json", "k.launch", "--server", server.url).stdout
+    assert [line for line in said.splitlines() if line.startswith("warning")] == [
+        "warning[waste]: 64 global store sectors in 2 ops, where the ideal is 8",
+        "warning[waste]: 32 global store sectors, where the ideal is 4",
+    ]
 
 
 def test_a_diagnostic_in_the_command_and_in_python(cubekiln, kernel, save, server, tmp_path, monkeypatch):
