@@ -184,6 +184,28 @@ def test_a_bad_fragment_access_faults(units, offset, stride, kind):
     assert store_ones(units, offset, stride).only(kind, "fault").accesses
 
 
+@pytest.mark.parametrize("is_synced", [False, True])
+@pytest.mark.parametrize("store", ["stmatrix", "transposed", "RowMajor", "ColMajor"])
+def test_a_unit_needs_a_barrier_to_read_any_part_of_a_stored_matrix_that_others_held(store, is_synced):
+    """Each unit reads the 16 bytes at its own number, as cubek does. For `stmatrix` it gave that address itself."""
+    k = OurJson(32)
+    tile, own = k.array("f16", 256, alignment=32), k.times(k.unit, 8)
+    if store.endswith("Major"):
+        fragment = k.fragment("Accumulator", "f16", SHAPES[0], "Undefined")
+        k.fill(fragment, 1.0)
+        k.store_fragment(fragment, (tile, 0), 16, store)
+    else:
+        registers, one = k.array("f16", 8, "Local"), k.load((k.bind("one", "f16", [1]), 0))
+        for i in range(8):
+            k.store((registers, i), one)
+        k.stmatrix(registers, (tile, own), 4, store == "transposed")
+    if is_synced:
+        k.op("sync.sync", scope="Plane")
+    k.store((k.bind("out", "f16", np.zeros(32)), k.unit), k.load((tile, own)))
+    outcome = k.run()
+    assert (outcome.kinds, set(outcome["out"])) == ([] if is_synced else ["race"], {1})
+
+
 def test_a_fragment_may_start_at_any_multiple_of_16_bytes():
     np.testing.assert_array_equal(np.flatnonzero(store_ones(32, 8, 16).clean["out"]), np.arange(8, 264))
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import MappingProxyType
 
@@ -30,6 +31,7 @@ _PACKED_BITS = MappingProxyType({"b4x16_p64": 4, "b6x16_p32": 6})
 _WMMA_ALIGNMENT = 16
 """NVIDIA's docs ask for 32, but allow rows 16 bytes apart, and cubek starts fragments at such rows."""
 _BYTE = np.dtype(np.uint8)
+_WORD = np.dtype(np.uint32)
 
 
 def _by_whole_warps(ins: Decoder, step: Step) -> Decoded:
@@ -142,12 +144,12 @@ def _wmma_access(ins: Decoder, is_load: bool) -> Decoded:
         return _by_whole_warps(ins, load)
     readers = ins.sources(registers, fragment.register_type, count)
 
-    def store(group: Group) -> None:
-        matrices = fragment.to_matrices(_rows(readers, group))
-        data = join_elements((matrices.swapaxes(1, 2) if by_column else matrices).reshape(-1, length), fragment.bits)
-        _store_together(group, request, *accesses(group), data.reshape(-1, request.size))
+    def laid_out(held: Array) -> Array:
+        matrices = fragment.to_matrices(held)
+        return join_elements((matrices.swapaxes(1, 2) if by_column else matrices).reshape(-1, length), fragment.bits)
 
-    return _by_whole_warps(ins, store)
+    register = np.dtype(np.uint64) if fragment.bits == 64 else _WORD
+    return _by_whole_warps(ins, _storing_together(request, accesses, readers, laid_out, register))
 
 
 def _load_together(group: Group, request: Request, addresses: Array, lanes: Array) -> Array:
@@ -159,9 +161,31 @@ def _load_together(group: Group, request: Request, addresses: Array, lanes: Arra
     return data
 
 
-def _store_together(group: Group, request: Request, addresses: Array, lanes: Array, data: Array) -> None:
-    group.batch.events.planes_synced(group.lanes)
-    group.batch.memory.store(group.batch.memory.resolve(request, addresses, lanes), data)
+def _storing_together(
+    request: Request,
+    accesses: Callable[[Group], Sequence[Array]],
+    readers: list[Reader],
+    laid_out: Callable[[Array], Array],
+    register: np.dtype,
+) -> Step:
+    """The store follows all that the warp has done. But each byte is written by the lane that held it, so another lane
+    needs a barrier to see it, even the one that gave its address."""
+    own_numbers = np.arange(WARP, dtype=np.uint8)[:, None].repeat(len(readers) * register.itemsize, axis=1)
+    holders = np.ascontiguousarray(laid_out(own_numbers.view(register))).view(np.uint8).ravel()
+    size = math.gcd(request.size, *(np.flatnonzero(np.diff(holders)) + 1))
+    by_holder = request._replace(size=size)
+    offsets = np.arange(0, request.size, size)
+
+    def store(group: Group) -> None:
+        addresses, lanes = accesses(group)
+        memory = group.batch.memory
+        group.batch.events.planes_synced(group.lanes)
+        memory.resolve(request, addresses, lanes)  # A fault is that of a whole row.
+        writers = group.lanes.reshape(-1, WARP)[:, holders[::size]].ravel()
+        data = np.ascontiguousarray(laid_out(_rows(readers, group))).view(np.uint8).reshape(-1, size)
+        memory.store(memory.resolve(by_holder, (addresses[:, None] + offsets).ravel(), writers), data)
+
+    return store
 
 
 def _wmma(ins: Decoder) -> Decoded:
@@ -206,12 +230,8 @@ def _move_tiles(ins: Decoder) -> Decoded:
 
         return _by_whole_warps(ins, load)
     readers = ins.sources(ins.operands[1], "b32", registers)
-
-    def store(group: Group) -> None:
-        addresses, lanes = accesses(group)
-        _store_together(group, request, addresses, lanes, tiles.to_rows(_rows(readers, group), shape, transposes))
-
-    return _by_whole_warps(ins, store)
+    laid_out = partial(tiles.to_rows, shape=shape, transposes=transposes)
+    return _by_whole_warps(ins, _storing_together(request, accesses, readers, laid_out, _WORD))
 
 
 def _load_packed(bits: int, group: Group, request: Request, addresses: Array, lanes: Array) -> Array:
