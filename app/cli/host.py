@@ -1,6 +1,7 @@
 """The process behind `cubekiln.compile` and `cubekiln.run`. It ends when its caller's connection does."""
 
 import asyncio
+import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
@@ -10,19 +11,38 @@ import msgspec
 
 from app.cli import in_process
 from app.cli.flags import LOCAL_SETTINGS, flags_of, from_flags
-from app.problems import ProblemError, our_bug
+from app.problems import ProblemError, our_bug, refuse
 from app.settings import ServeSettings, Settings
 from cubekiln._host import ANSWER, PROBLEM, PROGRESS
 
 
-@click.command("cubekiln.Local")
-@click.argument("descriptor", type=int)
+def main() -> None:
+    descriptor, *flags = sys.argv[1:]
+    caller = Connection(int(descriptor))
+    try:
+        _start.main(flags, obj=caller, standalone_mode=False)
+    except click.ClickException as fault:
+        with suppress(EOFError, ConnectionError):
+            _refuse_all(caller, fault.format_message())
+
+
+@click.command()
 @click.option("--wants-gpu", type=bool)
 @flags_of(Settings, *LOCAL_SETTINGS)
-def main(descriptor: int, wants_gpu: bool, **flags: Any) -> None:
+@click.pass_obj
+def _start(caller: Connection, /, wants_gpu: bool, **flags: Any) -> None:
     settings = from_flags(ServeSettings, flags | {"workers": 1})
     with suppress(EOFError, ConnectionError):
-        asyncio.run(_serve(Connection(descriptor), settings, wants_gpu))
+        asyncio.run(_serve(caller, settings, wants_gpu))
+
+
+def _refuse_all(caller: Connection, cause: str) -> None:
+    """A notebook would not show our standard error."""
+    problem = refuse(503, "setting", f"cubekiln's process cannot start with its settings. {cause}").problem
+    while True:
+        caller.recv_bytes()
+        caller.recv_bytes()
+        _reply(caller, PROBLEM, msgspec.json.encode(problem))
 
 
 async def _serve(caller: Connection, settings: ServeSettings, wants_gpu: bool) -> None:

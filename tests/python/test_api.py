@@ -126,6 +126,13 @@ def test_a_launch_that_does_not_fit_says_why(client, arguments, cause):
         client.run(SCALE, **{"buffers": [[1.0]], "scalars": {"factor": 2}} | arguments)
 
 
+@pytest.mark.parametrize(("setting", "cause"), [({"run_seconds": -1}, "--run-seconds"), ({"gpu": "yes"}, "'yes'")])
+def test_a_wrong_setting_is_named_in_the_error(setting, cause, capfd):
+    with cubekiln.Local(**setting) as local, pytest.raises(cubekiln.ServiceError, match=cause):
+        local.compile(SCALE)
+    assert capfd.readouterr().err == ""
+
+
 def test_what_is_no_kernel_is_named(client):
     with pytest.raises(TypeError, match=r"`kernel` is a dict or a file's path\. It is a Built"):
         client.run(client.compile(SCALE))
