@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from tests.service.kernels import example, scale
+from tests.service.kernels import example, launch, scale
 
 TEXTS = ["listing", "cuda", "ptx", "sass"]
 OPTIONS = [{}, {"backend": "nvrtc"}, {"line_info": True}, {"backend": "nvrtc", "line_info": True}, {"optimize": False}]
@@ -33,6 +33,15 @@ def test_an_instruction_belongs_to_the_op_that_needs_it(server, options):
         by_op = lines_by_op(answer, text)
         for word, pointer in owners.items():
             assert [owner for owner, lines in by_op.items() if word in lines] == [pointer], (text, word)
+
+
+def test_the_loads_of_the_parameters_are_not_the_first_ops(server):
+    kernel = scale()
+    kernel["body"].insert(0, {"op": "cube.comment", "comment": "It costs nothing."})
+    answer = server.ok("compile", kernel=kernel, outputs=["ptx", "map"])
+    assert "ld.param" not in lines_by_op(answer, "ptx").get("/kernel/body/0", "")
+    counted = server.ok("run", kernel=kernel, launch=launch(), counters=True)["counters"]["ops"]
+    assert min(op["pointer"] for op in counted) == "/kernel/body/1"
 
 
 def test_a_map_serves_every_form_and_places_are_those_of_the_request(server):

@@ -10,6 +10,7 @@ from ir.cuda.machine import addresses, algebra, division, registers
 from ir.cuda.machine.arguments import Arguments
 from ir.cuda.machine.base import Machine
 from ir.cuda.machine.fusion import fuse
+from ir.cuda.machine.ops import NO_ORIGIN
 from ir.cuda.machine.registers import assembled, flattened, is_register, register_types
 from ir.cuda.targets import Target
 from ir.declare import OpDef
@@ -43,6 +44,7 @@ class _MachineLowering(Machine):
 
     def copy_body(self) -> None:
         self.arguments = Arguments(self)
+        self.origin = NO_ORIGIN
         self.values.update(self.arguments.of_kernel())
         super().copy_body()
 

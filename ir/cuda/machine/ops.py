@@ -5,6 +5,9 @@ from ir.declare import PURE, Attribute, Effects, Given, Like, OpDef, Operand, Ty
 from ir.dialects.classes import INTEGER, exactly
 from ir.types import BOOL, U64, Scalar
 
+NO_ORIGIN = -1
+"""Of the loads of the kernel's parameters, which are no op's work."""
+
 _REGISTER = TypeClass("a scalar", lambda ty: isinstance(ty, Scalar))
 _BASE = Operand("base", INTEGER)
 _ACCESS = (

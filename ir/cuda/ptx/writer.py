@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ir.core import Const, Kernel, Op, Region, Value
+from ir.cuda.machine.ops import NO_ORIGIN
 from ir.cuda.ptx.library import Library
 from ir.cuda.ptx.table import PINNED_PREFIX, LineTable
 from ir.declare import OpDef
@@ -83,7 +84,7 @@ class PtxWriter:
         """All but a final yield, whose meaning the region's op knows."""
         outer, table = self.origin, self._table
         for op in region.ops:
-            self.origin = op.origin
+            self.origin = None if op.origin == NO_ORIGIN else op.origin
             if isinstance(printer := table[op.definition], str):
                 self.instruction(printer, op)
             else:
