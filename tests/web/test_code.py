@@ -116,6 +116,7 @@ def test_two_option_sets_and_two_targets_are_compared(explore):
     explorer.page.get_by_role("tab", name="Compare").click()
     second.get_by_label("Target").select_option("sm_80")
     expect(second.locator(".problems")).to_contain_text("sm_90")
+    expect(explorer.page.locator(".differences")).to_have_text("The figures come once both sides compile.")
 
 
 def test_downloads_are_what_the_service_made(explorer, server):

@@ -130,9 +130,12 @@ def test_cubecls_bare_text_gets_an_envelope_to_fill_in(explore):
 
 def test_a_pasted_request_brings_its_target_options_and_launch(explorer):
     request = {"kernel": scale("asked"), "target": "sm_86", "options": {"fma": False}, "launch": launch_of("scale")}
+    request |= {"validate": True, "seed": 7}
     explorer.paste(request)
     explorer.built("asked_kernel for sm_86")
     assert explorer.run() == request | {"device": "auto"}
+    explorer.load(scale("next"))
+    assert "seed" not in explorer.run()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

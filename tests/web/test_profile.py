@@ -60,6 +60,21 @@ def test_wasted_sectors_are_drawn_with_the_idle_lanes(explorer):
     expect(report.locator(".ops tbody tr").first).to_contain_text("memory.load from")
 
 
+def test_ops_with_the_same_advice_share_a_card(explorer):
+    kernel = strided("unrolled", shared_step=8)
+    for turn in range(1, 6):
+        kernel["body"] += [
+            {"result": f"near{turn}", "op": "math.i_add", "lhs": "near", "rhs": 128 * turn},
+            {"result": f"to{turn}", "op": "memory.index", "base": "tile", "index": f"near{turn}"},
+            {"op": "sync.sync", "scope": "Cube"},
+            {"op": "memory.store", "ptr": f"to{turn}", "value": "item"},
+        ]
+    card = profile(explorer, kernel).locator(".waste")
+    expect(card.get_by_role("heading")).to_have_text("48 shared store wavefronts")
+    expect(card.locator(".op")).to_have_count(4)
+    expect(card).to_contain_text("and 2 more ops")
+
+
 def test_a_sample_of_a_large_launch_is_called_an_estimate(explorer):
     explorer.load(strided("sampled"))
     explorer.field("Cubes in x").fill("1000")

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.python.packing import edited, exported, kernel_of, manifest_of, packed
 from tests.service.kernels import example, launch_of, scale
 
 DARKEST = [24, 15, 62, 255]
@@ -67,6 +68,32 @@ def test_a_launch_file_is_sent_and_saved_as_it_was(explorer):
     expected = launch_of("tma_load") | {"scalars": {}}
     assert explorer.run()["launch"] == json.loads(explorer.download("Launch")[1]) == expected
     assert json.loads(explorer.download("Results")[1])["buffers"][1]["values"] == [14, 15, 16, 17, 24, 25, 26, 27]
+
+
+@pytest.mark.parametrize(("abi", "address_type"), [("cubecl-0.10", "u32"), ("cubecl-0.11", "u64")])
+def test_an_exported_launch_shows_its_matrix_and_unpacks_to_the_same_launch(explorer, abi, address_type):
+    kernel = kernel_of(abi, address_type)
+    manifest = manifest_of(abi, address_type)
+    buffers = [np.arange(6, dtype=np.float32).reshape(2, 3), np.ones(4, np.uint8), np.ones((3, 1, 2), np.float16)]
+    file = exported(manifest, buffers, {"count": -(2**60) - 1, "factor": 0.1})
+    whole_allocation = {"data": base64.b64encode(bytes([1] * 9)).decode()}
+    explorer.load(kernel, file | {"buffers": [file["buffers"][0], whole_allocation, file["buffers"][2]]})
+    expect(explorer.field("Contents of b")).to_be_disabled()
+    explorer.run()
+    expect(explorer.page.get_by_role("img", name="Heat map of a")).to_be_visible()
+
+    explorer.button("Unpack to edit").click()
+    expect(explorer.field("Size of c")).to_have_value("3 x 1 x 2")
+    expect(explorer.field("Contents of b")).to_be_enabled()
+    sent = explorer.run()["launch"]
+    assert "info" not in sent
+    assert packed(manifest, edited(manifest, sent)) == packed(manifest, edited(manifest, file))
+
+
+def test_another_kernels_info_is_not_unpacked(explorer):
+    explorer.load(scale("misfit"), {"cube_count": [1, 1, 1], "buffers": [{"length": 1}], "info": "AAAA"})
+    explorer.button("Unpack to edit").click()
+    expect(explorer.notice).to_contain_text("is too short")
 
 
 def test_buffers_given_as_bytes_are_shown_as_numbers(explorer):
@@ -138,6 +165,16 @@ def test_a_finding_comes_first_marks_both_ops_and_draws_units_and_item(explorer)
     expect(page.get_by_text("have changed since this run")).to_be_visible()
     page.keyboard.press("Control+Enter")
     expect(page.locator("#results .banner.good")).to_contain_text("No findings.")
+
+
+def test_a_narrow_window_has_all_of_a_findings_picture_in_sight(explore):
+    explorer = explore(width=380)
+    explorer.choose("Race")
+    marked = explorer.page.locator(".picture .cell:is(.at-fault, .item, .earlier)")
+    expect(marked).to_have_text(["0", "63", "63"])
+    explorer.page.locator(".picture").scroll_into_view_if_needed()
+    for part in [*marked.all(), *explorer.page.locator(".picture .caption").all()]:
+        expect(part).to_be_in_viewport(ratio=0.95)
 
 
 def test_an_overrun_is_drawn_past_the_arrays_end(explorer):

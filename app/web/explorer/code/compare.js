@@ -38,9 +38,11 @@ export function mountCompare(service) {
     sides[0].show(name, first, second);
     sides[1].show(name, second, first);
     const isReady = Boolean(first.sites && second.sites);
-    figures.classList.toggle("outdated", !isReady);
+    const isRefused = Boolean(first.refusal || second.refusal);
+    figures.classList.toggle("outdated", !isReady && !isRefused);
     if (isReady)
       fill(figures, resourceTable(first.answer, second.answer), opcodeList(name, first.answer, second.answer));
+    else if (isRefused) fill(figures, el("p", {}, "The figures come once both sides compile."));
   });
 }
 

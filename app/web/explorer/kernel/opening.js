@@ -3,7 +3,7 @@
 import { isObject, objectIn, parse } from "../common/json.js";
 import { emptyForm, formOf } from "../launch/model.js";
 import { forgetRuns } from "../launch/running.js";
-import { build, kernel, launch, otherBuild, settings } from "../state.js";
+import { build, kernel, launch, otherBuild, runOptions, settings } from "../state.js";
 import { Kernel } from "./kernel.js";
 import { laidOut } from "./layout.js";
 import { child, readSyntax, textOf } from "./syntax.js";
@@ -32,6 +32,8 @@ function openRequest(text) {
   if (typeof request.target === "string") settings.update({ target: request.target });
   if (isObject(request.options)) settings.update({ options: request.options });
   if (isObject(request.launch)) launch.set(formOf(request.launch));
+  const texts = ["schedules", "seed", "sample"].map((name) => [name, String(request[name] ?? "")]);
+  runOptions.update({ ...Object.fromEntries(texts), validate: request.validate === true });
 }
 
 function openKernel(text) {
@@ -41,5 +43,6 @@ function openKernel(text) {
   build.set({});
   otherBuild.set({});
   launch.set(emptyForm());
+  runOptions.update({ seed: "" }); // It was an order of the last kernel.
   kernel.set(printed.isPrinted ? printed : new Kernel(laidOut(text)));
 }

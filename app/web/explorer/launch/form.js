@@ -3,9 +3,12 @@
 import { watch } from "../common/cell.js";
 import { byId, el, fill, select } from "../common/dom.js";
 import { bytes } from "../common/words.js";
+import { notifyOfRefusal } from "../page/notice.js";
 import { build, launch } from "../state.js";
 import { FILLS } from "./fills.js";
-import { entryOf, scalarOf } from "./model.js";
+import { unpacked } from "./info.js";
+import { entryOf, formOf, scalarOf } from "./model.js";
+import { launchOf } from "./request.js";
 
 export function mountLaunchForm() {
   let drawn = {};
@@ -23,7 +26,7 @@ export function mountLaunchForm() {
     if (!answer || (drawn.form === form && drawn.layout === layout)) return;
     drawn = { form, layout };
     const buffers = manifest.bindings.map((_, position) => bufferRow(manifest, position, edit));
-    const scalars = form.info ? infoRow() : manifest.scalars.map((slot) => scalarRow(slot, edit));
+    const scalars = form.info ? infoRow(manifest) : manifest.scalars.map((slot) => scalarRow(slot, edit));
     fill(byId("launch-fields"), gridRow(manifest, edit), buffers, scalars);
   });
 }
@@ -77,6 +80,12 @@ function bufferRow(manifest, position, edit) {
   };
   const fills = entry.data ? { ...FILLS, data: `${bytes(decodedLength(entry.data))} from a file` } : FILLS;
   const choice = select({ "aria-label": `Contents of ${name}`, onchange: choose }, fills, entry.fill);
+  if (launch.value.info) {
+    // `info` would keep the old length. The size of given contents only says how to show them.
+    choice.disabled = true;
+    values.disabled = true;
+    shape.disabled = !["data", "values"].includes(entry.fill);
+  }
   const toggle = el(
     "button",
     { type: "button", "aria-label": `More for ${name}`, title: "Strides and other fields" },
@@ -94,9 +103,16 @@ function scalarRow({ name, type }, edit) {
   return row(name, type, textInput(`Value of ${name}`, "short", scalarOf(launch.value, name), change));
 }
 
-function infoRow() {
-  const drop = el("button", { type: "button", onclick: () => launch.update({ info: "" }) }, "Set them by hand");
-  return row("info", "packed", el("small", {}, "The launch file has the scalars and shapes."), drop);
+function infoRow(manifest) {
+  const unpack = () => {
+    try {
+      launch.set(formOf(unpacked(launchOf(launch.value, manifest).launch, manifest)));
+    } catch (fault) {
+      notifyOfRefusal(fault);
+    }
+  };
+  const button = el("button", { type: "button", onclick: unpack }, "Unpack to edit");
+  return row("info", "packed", el("small", {}, "It holds the scalars, lengths and shapes."), button);
 }
 
 function decodedLength(base64) {

@@ -32,7 +32,7 @@ export function fieldsOfRun({ device, validate, schedules, seed }) {
 }
 
 export function fieldsOfProfile({ sample }) {
-  return { counters: true, ...given({ sample }) };
+  return { counters: true, omit_buffers: true, ...given({ sample }) };
 }
 
 function given(texts) {

@@ -11,10 +11,10 @@ const MOST_VALUES = 2 ** 21;
 const DECIMAL = /^[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?$/i;
 
 /** `shapes` are for showing the buffers, since a request may give only a tensor's. */
-export function launchOf(form, manifest, { isSampled = false } = {}) {
+export function launchOf(form, manifest, { omitsBuffers = false } = {}) {
   const entries = manifest.bindings.map((_, position) => entryOf(form, manifest, position));
   const shapes = entries.map((entry, position) => shapeOf(entry, manifest.bindings[position], position));
-  refuseTooMany(entries, shapes, isSampled);
+  refuseTooMany(entries, shapes, omitsBuffers);
   const buffers = entries.map((entry, position) =>
     bufferOf(entry, shapes[position], manifest.bindings[position], position, form),
   );
@@ -54,15 +54,15 @@ function shapeOf({ shape, fill }, binding, position) {
   throw Refusal.saying(`Give \`${binding.name}\` a size, such as \`64\` or \`8 x 32\`.`, `/launch/buffers/${position}`);
 }
 
-/** A sampled run answers with no buffers, so its zeros cost the page nothing. */
-function refuseTooMany(entries, shapes, isSampled) {
-  const free = ["values", "data", ...(isSampled ? ["zeros", "unwritten"] : [])];
+/** Zeros that do not come back cost the page nothing. */
+function refuseTooMany(entries, shapes, omitsBuffers) {
+  const free = ["values", "data", ...(omitsBuffers ? ["zeros", "unwritten"] : [])];
   const total = entries.reduce(
     (sum, { fill }, position) => sum + (free.includes(fill) ? 0 : product(shapes[position])),
     0,
   );
   if (total <= MOST_VALUES) return;
-  const remedy = "Use smaller buffers, profile a sample of the cubes over zeros, or use the command `cubekiln run`.";
+  const remedy = "Use smaller buffers, profile over zeros, or use the command `cubekiln run`.";
   throw Refusal.saying(`The page takes ${count(MOST_VALUES)} values in all, not ${count(total)}. ${remedy}`);
 }
 

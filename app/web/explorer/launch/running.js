@@ -45,7 +45,7 @@ function start(newest, panel, fields) {
   byId("outputs").scrollIntoView({ block: "nearest" });
   newest.start(facts, async (signal, show) => {
     const manifest = await manifestOf(facts, signal);
-    const { launch: sent, shapes } = launchOf(facts.form, manifest, { isSampled: "sample" in fields });
+    const { launch: sent, shapes } = launchOf(facts.form, manifest, { omitsBuffers: fields.omit_buffers });
     const answer = await post("run", facts.kernel, { ...facts.settings, ...fields, launch: sent }, signal);
     show({ answer, manifest, sent, shapes });
   });

@@ -8,6 +8,7 @@ import { profile } from "../state.js";
 import { patternPicture } from "./pattern-picture.js";
 
 const MOST_PICTURES = 8;
+const OPS_ON_A_CARD = 4;
 const PAGE_OPS = 50;
 const COLUMNS = {
   Instructions: ["instructions"],
@@ -27,7 +28,7 @@ function report({ kernel, answer }) {
   const faulty = `The run ${status === "fault" ? "was stopped by" : "has"} ${counted(findings.length, "finding")}. Run it to see where.`;
   const notes = [reasonBanner(answer), findings.length > 0 && el("p", { class: "banner error" }, faulty)];
   if (!counters) return notes;
-  const problems = counters.ops.flatMap((op) => op.problems.map((problem) => ({ op, problem })));
+  const problems = alikeProblems(counters.ops);
   return [
     notes,
     counters.estimate &&
@@ -40,12 +41,18 @@ function report({ kernel, answer }) {
     problems.length === 0 &&
       status === "ok" &&
       el("p", { class: "banner good" }, "No access wastes a sector or has a bank conflict."),
-    problems.slice(0, MOST_PICTURES).map(({ op, problem }) => problemCard(kernel, op, problem)),
+    problems.slice(0, MOST_PICTURES).map((alike) => problemCard(kernel, alike)),
     problems.length > MOST_PICTURES &&
       el("p", {}, `Those are the worst ${MOST_PICTURES} of ${count(problems.length)}. The table has the others.`),
     opTable(kernel, counters.ops),
     allTotals(counters.totals),
   ];
+}
+
+/** The ops of an unrolled loop all get the same advice, so they share a card. */
+function alikeProblems(ops) {
+  const problems = ops.flatMap((op) => op.problems.map((problem) => ({ op, ...problem })));
+  return [...Map.groupBy(problems, ({ counter, advice }) => `${counter} ${advice}`).values()];
 }
 
 function sum(counts, names) {
@@ -71,18 +78,22 @@ function totals({ totals: counts, active_lanes: activeLanes, roofline }) {
   return el("dl", { class: "figures card" }, figures);
 }
 
-function problemCard(kernel, op, { counter, actual, ideal, advice, pattern }) {
+function problemCard(kernel, alike) {
+  const [{ counter, advice, pattern }] = alike;
+  const total = (field) => count(alike.reduce((sofar, problem) => sofar + problem[field], 0));
+  const unlisted = alike.length - OPS_ON_A_CARD;
   const heading = el(
     "div",
     { class: "heading" },
-    el("h3", {}, `${count(actual)} ${spaced(counter)}`),
-    el("small", {}, `ideal: ${count(ideal)}`),
+    el("h3", {}, `${total("actual")} ${spaced(counter)}`),
+    el("small", {}, `ideal: ${total("ideal")}`),
   );
   return el(
     "section",
     { class: "card waste" },
     heading,
-    opLine(kernel, op),
+    alike.slice(0, OPS_ON_A_CARD).map(({ op }) => el("div", {}, opLine(kernel, op))),
+    unlisted > 0 && el("small", {}, `and ${counted(unlisted, "more op")}`),
     el("p", {}, prose(advice)),
     pattern && patternPicture(pattern),
   );

@@ -2,6 +2,7 @@
 
 import { el, fill } from "../common/dom.js";
 import { count, counted, range } from "../common/words.js";
+import { tensorsIn } from "../launch/info.js";
 import { asNumber, contentsOf, isStoredAs, printed } from "./contents.js";
 import { gridOf } from "./grid.js";
 import { heatMap } from "./heat-map.js";
@@ -13,7 +14,9 @@ export function bufferCard({ answer, manifest, sent, shapes }, binding) {
   const buffer = answer.buffers[binding];
   const after = contentsOf(buffer, buffer.type);
   const before = contentsOf(sent.buffers[binding], buffer.type);
-  const grid = gridOf(after.length, shapes[binding], buffer.strides ?? buffer.tensor_map?.strides);
+  const packed = sent.info && !shapes[binding] ? tensorsIn(sent.info, manifest).get(binding) : undefined;
+  const shape = packed?.shape ?? shapes[binding];
+  const grid = gridOf(after.length, shape, packed?.strides ?? buffer.strides ?? buffer.tensor_map?.strides);
   const hasChanged = (position) => written && !isStoredAs(before.at(position), after.at(position), buffer.type);
   const isUnwritten = (position) =>
     buffer.unwritten?.some(([start, end]) => start < (position + 1) * after.width && position * after.width < end);
@@ -65,8 +68,9 @@ export function bufferCard({ answer, manifest, sent, shapes }, binding) {
   }
 
   draw();
-  const size = grid.isMatrix ? shapes[binding].map(count).join(" × ") : counted(after.length, "value");
-  const about = `${size} of ${buffer.type}${after.areCodes ? ", shown as bytes" : ""}`;
+  const size = grid.isMatrix ? shape.map(count).join(" × ") : counted(after.length, "value");
+  const form = after.areCodes ? ", shown as bytes" : "";
+  const about = `${size} of ${buffer.type}${form}${written ? ". Changed values are shaded." : ""}`;
   const starts = [grid.rows > WINDOW && firstRow.label, grid.columns > WINDOW && firstColumn.label];
   const heading = el("div", { class: "heading" }, el("h3", {}, name), el("small", {}, about), starts);
   const views = el("div", { class: "views" }, map?.element, el("div", { class: "scroller" }, table));
