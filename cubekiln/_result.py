@@ -59,7 +59,7 @@ class Profile(Result):
 
     @property
     def counters(self) -> Counters:
-        """Raises `RunError` if the run's process was lost before it could say."""
+        """Raises `RunError` if there are none, as after a fault."""
         if self._verdict.counters is None:
             raise RunError(self)
         return self._verdict.counters

@@ -37,7 +37,8 @@ def flags_of(model: type[BaseModel], *names: str) -> Callable[[F], F]:
 
     def decorate(command: F) -> F:
         for name in reversed(names or tuple(model.model_fields)):
-            field, flag = model.model_fields[name], name.replace("_", "-")
+            field = model.model_fields[name]
+            flag = name.replace("_", "-")
             has_plain_default = isinstance(field.default, int | float | str)
             choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
             command = click.option(

@@ -31,7 +31,8 @@ def prepare_gpu_cases_command(files: Sequence[Path], out: Path, target: str, **f
     FILES are JSON Lines, plain or .xz. A case has `name`, `kernel`, `launch` and `expect`, whose `buffers` gives
     the `data` of each buffer that changes. Cases that expect no buffers are passed over.
     """
-    prepared, options = [], from_flags(CompileOptions, flags).for_compiler()
+    options = from_flags(CompileOptions, flags).for_compiler()
+    prepared = []
     for case in _runnable(files):
         try:
             prepared.append(_prepare(case, TARGETS[target], options))

@@ -139,10 +139,12 @@ async def connect(url: str, token: str | None, retry_seconds: float) -> AsyncIte
 def _batches(files: Sequence[KernelFile], order: Order, body_bytes: int, max_items: int) -> Iterator[Entries]:
     """A file that cannot be sent is reported here, and left out."""
     entries: Entries = []
-    room, size = body_bytes - len(_WRAPPING), 0
+    size = 0
+    room = body_bytes - len(_WRAPPING)
     for file in files:
         try:
-            if len(entry := order.request(file, targets=order.targets)) >= room:
+            entry = order.request(file, targets=order.targets)
+            if len(entry) >= room:
                 raise refuse(413, "too-large", f"The server takes files of up to {body_bytes >> 20} MB.")
         except ProblemError as refusal:
             for target in order.targets:
@@ -151,7 +153,8 @@ def _batches(files: Sequence[KernelFile], order: Order, body_bytes: int, max_ite
         is_full = (len(entries) + 1) * len(order.targets) > max_items or size + len(entry) >= min(room, MAX_BATCH_BYTES)
         if entries and is_full:
             yield entries
-            entries, size = [], 0
+            entries = []
+            size = 0
         entries.append((file, entry))
         size += len(entry) + 1
     if entries:

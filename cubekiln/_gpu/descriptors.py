@@ -46,7 +46,8 @@ def encode(driver: ctypes.CDLL, layout: TensorMapLayout, address: int, sm: int) 
         corners = [_array(ctypes.c_int, corner) for corner in (layout.lower_corner, layout.upper_corner)]
         window = [*corners, ctypes.c_uint32(layout.channels_per_pixel), ctypes.c_uint32(layout.pixels_per_column)]
     else:
-        encoder, window = driver.cuTensorMapEncodeTiled, [_array(ctypes.c_uint32, layout.box)]
+        encoder = driver.cuTensorMapEncodeTiled
+        window = [_array(ctypes.c_uint32, layout.box)]
     status = encoder(
         ctypes.c_void_p(descriptor.ctypes.data),
         DATA_TYPES.index(layout.data_type),
