@@ -22,6 +22,10 @@ pub(crate) fn to_json(
         let allocation = arguments.memory_ids().position(|id| id == binding.memory.id());
         let mut buffer = json!({"allocation": allocation, "offset": binding.range().start});
         buffer["data"] = BASE64.encode(memory.bytes(binding)?).into();
+        let unwritten = memory.unwritten(binding)?;
+        if !unwritten.is_empty() {
+            buffer["unwritten"] = json!(unwritten);
+        }
         if let KernelResource::TensorMap(tensor) = resource {
             buffer["tensor_map"] = tensor_map(&tensor.map)?;
         }
@@ -42,10 +46,12 @@ pub(crate) fn store(
 ) -> Result<(), ServerError> {
     for (position, (binding, usage)) in arguments.buffers().zip(io).enumerate() {
         if usage.is_writable() {
+            let lost = || failure(format!("The service lost buffer {position}."));
+            let after = answer.get(position).ok_or_else(lost)?;
             let bytes = memory.bytes(binding)?;
-            let data = answer.get(position).and_then(|buffer| BASE64.decode(&buffer.data).ok());
-            let data = data.filter(|data| data.len() == bytes.len());
-            bytes.copy_from_slice(&data.ok_or_else(|| failure(format!("The service lost buffer {position}.")))?);
+            let data = BASE64.decode(&after.data).ok().filter(|data| data.len() == bytes.len()).ok_or_else(lost)?;
+            bytes.copy_from_slice(&data);
+            memory.set_unwritten(binding, after.unwritten.as_deref().unwrap_or_default())?;
         }
     }
     Ok(())

@@ -106,6 +106,8 @@ impl Launcher {
         let (Some(service), Some(key)) = (&self.service, &known.key) else {
             self.log
                 .say("There is no CUBEKILN_URL, so kernels are only exported. Nothing runs, and no buffer changes.");
+            // A later launch must not be exported with this one's outputs marked as never written.
+            arguments.buffers_written(None).try_for_each(|output| memory.set_unwritten(output, &[]))?;
             return Ok(());
         };
 
@@ -117,7 +119,7 @@ impl Launcher {
             self.log.say(&format!("The service cut short what kernel `{name}` printed, or its findings."));
         }
         match report::trouble(name, &run) {
-            Some(trouble) if self.settings.strict || run.status != "ok" => return Err(failure(trouble)),
+            Some(trouble) if self.settings.rejects(&run) => return Err(failure(trouble)),
             Some(trouble) => self.log.say(&trouble),
             None => {}
         }

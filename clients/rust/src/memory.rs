@@ -1,6 +1,6 @@
-//! The device's memory, which is this process's, and which of it failed launches have left unwritten.
+//! The device's memory, which is this process's, with what of it is still unwritten or was left by a failed launch.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use cubecl_environment::{backtrace::BackTrace, stream::StreamId};
 use cubecl_ir::MemoryDeviceProperties;
@@ -16,18 +16,22 @@ use cubecl_server::{
     stream::{FailureStore, Failures, StreamFactory, StreamMemory, StreamPool},
 };
 use cubecl_zspace::striding::try_check_pitched_row_major_strides;
+use cubekiln_core::ranges::Ranges;
 
 /// Launches run in the order they arrive, so a stream is no more than a set of memory pools.
 pub struct Memory {
     streams: StreamPool<PoolFactory>,
     failures: Failures,
+    /// The bytes that nothing has written, by their allocation's address. A pool gives the same few out again.
+    unwritten: HashMap<usize, Ranges>,
 }
 
 impl Memory {
     pub(crate) fn new(properties: MemoryDeviceProperties, logger: Arc<ServerLogger>) -> Self {
         let failures = Failures::new(logger.clone());
         let max_streams = CubeClRuntimeConfig::get().streaming.max_streams;
-        Self { streams: StreamPool::new(PoolFactory { properties, logger }, max_streams, 0), failures }
+        let streams = StreamPool::new(PoolFactory { properties, logger }, max_streams, 0);
+        Self { streams, failures, unwritten: HashMap::new() }
     }
 
     pub(crate) fn pools(&mut self, stream: StreamId) -> &mut MemoryManagement<BytesStorage> {
@@ -48,8 +52,28 @@ impl Memory {
         let reserved = pools.reserve(size, PageUpdate::Allow, failures)?;
         pools.bind(reserved, handle.clone(), 0, failures)?;
         // What an earlier test left in the pool must not decide this one's result, nor end up in its export.
-        pools.get_resource(handle.clone().binding(), None, None)?.write().fill(0);
+        let bytes = pools.get_resource(handle.clone().binding(), None, None)?.write();
+        bytes.fill(0);
+        self.unwritten.entry(bytes.as_ptr().addr()).or_default().insert(0..size);
         Ok(())
+    }
+
+    /// Counted from the binding's start.
+    pub(crate) fn unwritten(&mut self, binding: &BufferBinding) -> Result<Vec<[u64; 2]>, IoError> {
+        Ok(self.unwritten_of_allocation(binding)?.within(binding.range()))
+    }
+
+    pub(crate) fn set_unwritten(&mut self, binding: &BufferBinding, parts: &[[u64; 2]]) -> Result<(), IoError> {
+        let whole = binding.range();
+        let unwritten = self.unwritten_of_allocation(binding)?;
+        unwritten.remove(whole.clone());
+        parts.iter().for_each(|[start, end]| unwritten.insert(whole.start + start..whole.start + end));
+        Ok(())
+    }
+
+    fn unwritten_of_allocation(&mut self, binding: &BufferBinding) -> Result<&mut Ranges, IoError> {
+        let allocation = self.pools(binding.stream).get_resource(binding.memory.clone(), None, None)?.write();
+        Ok(self.unwritten.entry(allocation.as_ptr().addr()).or_default())
     }
 
     pub(crate) fn clean_up(&mut self, stream: StreamId) {
@@ -66,23 +90,28 @@ impl Memory {
     /// A tensor's elements, without the padding between its rows.
     pub(crate) fn read(&mut self, tensor: &CopyDescriptor) -> Result<Vec<u8>, IoError> {
         let mut data = Vec::new();
-        self.rows(tensor)?.for_each(|row| data.extend_from_slice(row));
+        self.rows(tensor)?.for_each(|(_, row)| data.extend_from_slice(row));
         Ok(data)
     }
 
     pub(crate) fn write(&mut self, tensor: &CopyDescriptor, mut data: &[u8]) -> Result<(), IoError> {
         let given = data.len();
-        for row in self.rows(tensor)? {
+        let mut written = Vec::new();
+        for (start, row) in self.rows(tensor)? {
             let Some((head, rest)) = data.split_at_checked(row.len()) else {
                 return Err(invalid(format!("{given} bytes are too few for a tensor of shape {:?}.", tensor.shape)));
             };
             row.copy_from_slice(head);
             data = rest;
+            written.push(start..start + head.len() as u64);
         }
+        let unwritten = self.unwritten_of_allocation(&tensor.handle)?;
+        written.into_iter().for_each(|row| unwritten.remove(row));
         Ok(())
     }
 
-    fn rows(&mut self, tensor: &CopyDescriptor) -> Result<impl Iterator<Item = &mut [u8]>, IoError> {
+    /// Each with its offset in the allocation.
+    fn rows(&mut self, tensor: &CopyDescriptor) -> Result<impl Iterator<Item = (u64, &mut [u8])>, IoError> {
         let CopyDescriptor { handle, shape, strides, elem_size } = tensor;
         let total = shape.iter().product::<usize>() * elem_size;
         let (width, pitch, count) = match (&shape[..], &strides[..]) {
@@ -98,7 +127,8 @@ impl Memory {
         if count > 0 && (count - 1) * pitch + width > bytes.len() {
             return Err(invalid(format!("A tensor of shape {shape:?} does not fit its {} bytes.", bytes.len())));
         }
-        Ok(bytes.chunks_mut(pitch).take(count).map(move |row| &mut row[..width]))
+        let starts = (handle.range().start..).step_by(pitch);
+        Ok(starts.zip(bytes.chunks_mut(pitch).take(count).map(move |row| &mut row[..width])))
     }
 }
 

@@ -213,6 +213,8 @@ impl ServerStorage for CubekilnServer {
         _stream: StreamId,
     ) -> Result<ManagedResource<BytesResource>, ServerError> {
         self.memory.ensure_written([&binding].into_iter())?;
+        // The caller may write through it unseen.
+        self.memory.set_unwritten(&binding, &[])?;
         let pools = self.memory.pools(binding.stream);
         Ok(pools.managed_resource(binding.memory, binding.offset_start, binding.offset_end)?)
     }

@@ -34,12 +34,12 @@ fn a_race_shows_the_file_the_line_and_the_text_of_both_accesses() {
 
     let report = client.read_one(values).unwrap_err().to_string();
     assert!(report.contains("error[race]: "), "{report}");
-    for (code, action) in [("    row[63 - unit]", "read"), ("    staged[unit] = values[unit];", "write")] {
+    for (code, label) in [("    row[63 - unit]", "^ read"), ("    staged[unit] = values[unit];", "- write")] {
         let line = line_of(code);
         assert!(report.contains(&format!(" tests/source_lines.rs:{line}:")), "{report}");
         let (_, after) = report.split_once(&format!("{line} | {code}\n")).expect(&report);
-        assert!(after.lines().next().unwrap().ends_with(&format!("^ {action}")), "{report}");
+        assert!(after.lines().next().unwrap().ends_with(label), "{report}");
     }
     let call = line_of("    values[unit] = mirrored(&staged, unit);");
-    assert!(report.contains(&format!("called from `reverse` at tests/source_lines.rs:{call}:")), "{report}");
+    assert!(report.contains(&format!("`mirrored` is called at tests/source_lines.rs:{call}:")), "{report}");
 }

@@ -5,14 +5,14 @@ use std::{env, error::Error, fmt, path::PathBuf};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use crate::Target;
+use crate::{Target, answers::Run};
 
 /// Where the service runs a kernel.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RunOn {
-    /// A GPU if the service has one for the target, else the simulator. A strict client always takes the simulator,
-    /// since a GPU finds no races.
+    /// A GPU if the service has one for the target, else the simulator. A client that asks for any check
+    /// always takes the simulator, since a GPU makes none.
     #[default]
     Auto,
     Gpu,
@@ -43,6 +43,14 @@ pub struct Settings {
     pub device: RunOn,
     /// `CUBEKILN_STRICT`: a finding that does not stop a run, such as a race, fails the launch all the same.
     pub strict: bool,
+    /// `CUBEKILN_PEDANTIC`: as `strict`, and a warning fails the launch too.
+    pub pedantic: bool,
+    /// `CUBEKILN_VALIDATE`: an overrun that a checked kernel's guard hides is a finding.
+    pub validate: bool,
+    /// `CUBEKILN_SCHEDULES`: how many orders to try. By default a strict client tries several if a kernel has atomics.
+    pub schedules: Option<u32>,
+    /// `CUBEKILN_SEED`: the one order to run every launch in, as a finding gave it.
+    pub seed: Option<u64>,
     /// `CUBEKILN_EXPORT`: a folder to write each kernel and its first launch to.
     pub export: Option<PathBuf>,
     /// `CUBEKILN_OPTIONS`: the service's compile options.
@@ -86,6 +94,13 @@ impl Settings {
                 _ => Err("auto, gpu or simulator".into()),
             })?,
             strict: parsed("CUBEKILN_STRICT", text, switch)?,
+            pedantic: parsed("CUBEKILN_PEDANTIC", text, switch)?,
+            validate: parsed("CUBEKILN_VALIDATE", text, switch)?,
+            schedules: parsed("CUBEKILN_SCHEDULES", text, |value| match value.parse() {
+                Ok(count @ 1..=64) => Ok(Some(count)),
+                _ => Err("a number from 1 to 64".into()),
+            })?,
+            seed: parsed("CUBEKILN_SEED", text, |value| value.parse().map(Some).map_err(|_| "a whole number".into()))?,
             export: text("CUBEKILN_EXPORT").map(PathBuf::from),
             options: parsed("CUBEKILN_OPTIONS", text, |value| {
                 serde_json::from_str(value).map_err(|_| r#"a JSON object, such as {"fast_math": true}"#.into())
@@ -113,11 +128,31 @@ impl Settings {
 
     /// The fields of a run request that choose the device and the checks.
     pub(crate) fn run_fields(&self) -> Map<String, Value> {
-        let device = match self.device {
-            RunOn::Auto if self.strict => RunOn::Simulator,
-            chosen => chosen,
+        let mut fields = Map::new();
+        let mut set = |name: &str, value| fields.insert(name.into(), value);
+        match (self.seed, self.schedules) {
+            (Some(seed), _) => set("seed", json!(seed)),
+            (None, Some(count)) => set("schedules", json!(count)),
+            (None, None) if self.fails_on_findings() && self.device != RunOn::Gpu => set("schedules", json!("auto")),
+            (None, None) => None,
         };
-        Map::from_iter([("device".into(), json!(device))])
+        if self.validate {
+            set("validate", json!(true));
+        }
+        let needs_the_simulator = self.device == RunOn::Auto && !fields.is_empty();
+        fields.insert("device".into(), json!(if needs_the_simulator { RunOn::Simulator } else { self.device }));
+        fields
+    }
+
+    fn fails_on_findings(&self) -> bool {
+        self.strict || self.pedantic
+    }
+
+    /// Whether this run fails its launch.
+    pub fn rejects(&self, run: &Run) -> bool {
+        run.status != "ok"
+            || (self.fails_on_findings() && !run.findings.is_empty())
+            || (self.pedantic && !run.warnings.is_empty())
     }
 
     pub(crate) fn with_valid_url(self) -> Result<Self, SettingsError> {
@@ -184,6 +219,19 @@ mod tests {
     }
 
     #[test]
+    fn any_check_chooses_the_simulator() {
+        let fields =
+            |variables: &[_]| json!(read(&[variables, &[("CUBEKILN_EXPORT", "k")]].concat()).unwrap().run_fields());
+        let strict = ("CUBEKILN_STRICT", "1");
+        assert_eq!(fields(&[]), json!({"device": "auto"}));
+        assert_eq!(fields(&[("CUBEKILN_PEDANTIC", "1")]), json!({"device": "simulator", "schedules": "auto"}));
+        assert_eq!(fields(&[strict, ("CUBEKILN_SCHEDULES", "3")]), json!({"device": "simulator", "schedules": 3}));
+        assert_eq!(fields(&[strict, ("CUBEKILN_SEED", "7")]), json!({"device": "simulator", "seed": 7}));
+        assert_eq!(fields(&[("CUBEKILN_VALIDATE", "1")]), json!({"device": "simulator", "validate": true}));
+        assert_eq!(fields(&[strict, ("CUBEKILN_DEVICE", "gpu")]), json!({"device": "gpu"}));
+    }
+
+    #[test]
     fn a_wrong_value_is_named_with_what_it_may_be() {
         for (name, value, wanted) in [
             ("CUBEKILN_URL", "", "CUBEKILN_EXPORT"),
@@ -191,6 +239,8 @@ mod tests {
             ("CUBEKILN_TARGET", "h100", "sm_90"),
             ("CUBEKILN_DEVICE", "cpu", "simulator"),
             ("CUBEKILN_STRICT", "always", "1 or 0"),
+            ("CUBEKILN_SCHEDULES", "65", "1 to 64"),
+            ("CUBEKILN_SEED", "-1", "whole number"),
             ("CUBEKILN_OPTIONS", "fast_math", "JSON object"),
         ] {
             let message = read(&[(name, value)]).err().unwrap().to_string();

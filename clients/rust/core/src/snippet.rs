@@ -10,21 +10,22 @@ pub(crate) fn draw(labels: &[(&Source, &str)]) -> String {
     let margin = " ".repeat(width);
     let mut text = String::new();
     for (position, (Source { place, chain }, label)) in labels.iter().enumerate() {
-        let arrow = if position == 0 { "-->" } else { ":::" };
+        let (arrow, mark) = if position == 0 { ("-->", '^') } else { (":::", '-') };
         text += &format!("\n{margin}{arrow} {}", name(place));
         match read_line(place) {
             Some(line) => {
                 let before: String = line.chars().take(place.column.saturating_sub(1)).collect();
                 let indent = " ".repeat(without_tabs(&before).chars().count());
                 text += &format!("\n{margin} |\n{:width$} | {}", place.line, without_tabs(&line));
-                text += format!("\n{margin} | {indent}^ {label}").trim_end();
+                text += format!("\n{margin} | {indent}{mark} {label}").trim_end();
+                text += &format!("\n{margin} |");
             }
             None if label.is_empty() => {}
             None => text += &format!(": {label}"),
         }
-        for caller in chain.iter().skip_while(|frame| *frame != place).skip(1) {
-            let function = caller.function.as_ref().map(|function| format!("`{function}` at ")).unwrap_or_default();
-            text += &format!("\n{margin} = note: called from {function}{}", name(caller));
+        for (callee, caller) in chain.iter().zip(chain.iter().skip(1)).skip_while(|(callee, _)| *callee != place) {
+            let [called, calling] = [callee, caller].map(|frame| frame.function.as_deref().unwrap_or("a function"));
+            text += &format!("\n{margin} = note: `{called}` is called at {}, in `{calling}`", name(caller));
         }
     }
     text
@@ -69,7 +70,8 @@ mod tests {
    |
  1 |     let é = x[i];
    |             ^ read
-   = note: called from `sum` at FILE:20:5
+   |
+   = note: `load` is called at FILE:20:5, in `sum`
   ::: gone.rs:12:3: write";
         assert_eq!(drawn, expected.replace("FILE", &file.display().to_string()));
     }

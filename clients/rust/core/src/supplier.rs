@@ -37,6 +37,7 @@ pub enum SupplyError {
 
 impl Supplier {
     pub fn from_env(kind: CodeKind) -> Result<Self, SettingsError> {
+        let started = Instant::now();
         let settings = Settings::from_env()?.with_valid_url()?;
         let bundle =
             settings.bundle.as_ref().map(|path| (format!("The bundle {}", path.display()), Bundle::open(path)));
@@ -44,14 +45,22 @@ impl Supplier {
         if let Some((name, Err(fault))) = &bundle {
             log.say(&format!("{name} {fault}, so it is not used."));
         }
-        Ok(Self {
+        let supplier = Self {
             kind,
             bundle,
             cache: Cache::new(&settings.kernel_cache, &settings.options),
             service: settings.url.as_deref().map(|url| Service::new(url, &settings)),
             log,
             settings,
-        })
+        };
+        supplier.say_time("The back end started", started);
+        Ok(supplier)
+    }
+
+    fn say_time(&self, what: &str, since: Instant) {
+        if self.settings.verbose {
+            self.log.say(&format!("{what} in {:.3} ms.", since.elapsed().as_secs_f64() * 1e3));
+        }
     }
 
     /// Tells the code of one set of options from that of another.
@@ -71,10 +80,7 @@ impl Supplier {
         }
         let (mut code, origin) = self.find(name, &stable, target)?;
         overwrite(&mut code.bytes, stable.entry().as_bytes(), name.as_bytes());
-        if self.settings.verbose {
-            let milliseconds = asked.elapsed().as_secs_f64() * 1e3;
-            self.log.say(&format!("Kernel `{name}` came from {origin} in {milliseconds:.3} ms."));
-        }
+        self.say_time(&format!("Kernel `{name}` came from {origin}"), asked);
         Ok(code)
     }
 

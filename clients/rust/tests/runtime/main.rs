@@ -1,5 +1,6 @@
 //! What this runtime does beyond CubeCL's own tests. These need a service at `CUBEKILN_URL`.
 
+mod checks;
 mod connection;
 mod export;
 mod findings;
