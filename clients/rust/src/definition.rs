@@ -1,7 +1,10 @@
 //! Between CubeCL's types and the service's. The back end compiles this file too.
 
 use cubecl_environment::backtrace::BackTrace;
-use cubecl_ir::settings::ExecutionMode;
+use cubecl_ir::{
+    pliron::{op::Op, printable::Printable},
+    settings::ExecutionMode,
+};
 use cubecl_server::{
     compiler::CompilationError,
     kernel::{BufferIOAttr, KernelDefinition},
@@ -11,7 +14,7 @@ use cubekiln_core::{
     kernel::{Kernel, ScalarGroup},
 };
 
-use crate::version::FORMAT;
+use crate::version::{FORMAT, RECORDS_LOCATIONS};
 
 pub(crate) fn refusal(reason: String) -> CompilationError {
     CompilationError::Validation { reason, backtrace: BackTrace::default() }
@@ -35,6 +38,13 @@ pub(crate) fn to_kernel(name: &str, definition: &KernelDefinition) -> Result<Ker
         scalars: scalars.map(|field| ScalarGroup { r#type: field.ty.to_string(), count: field.count }).collect(),
         text: definition.body.to_string(),
     })
+}
+
+/// A scope prints without its table of source locations, and its module's op prints with it.
+pub(crate) fn with_locations(kernel: &Kernel, definition: &KernelDefinition) -> Option<Kernel> {
+    let scope = &definition.body;
+    let print = || scope.state().module.get_operation().disp(scope.ctx()).to_string();
+    kernel.with_locations(&RECORDS_LOCATIONS.then(print)?)
 }
 
 pub(crate) fn usage(binding: &Binding) -> BufferIOAttr {

@@ -1,6 +1,7 @@
 //! Takes a kernel to the export folder and to the service, and its results back.
 
 use std::{
+    cell::OnceCell,
     collections::HashMap,
     io::{self, Write},
 };
@@ -23,7 +24,7 @@ use cubekiln_core::{
 };
 
 use crate::{
-    Settings, definition,
+    Settings, autotune, definition,
     errors::{self, failure},
     launch,
     memory::Memory,
@@ -40,6 +41,8 @@ struct Known {
     /// The function's name and a hash of its types, sizes and comptime arguments, which tells its variants apart.
     name: String,
     kernel: Kernel,
+    /// The same with its source locations, if it has any, once something has needed them.
+    located: OnceCell<Option<Kernel>>,
     /// None with no service.
     key: Option<String>,
     /// What the kernel does with each binding. It is empty with no service, and CubeCL then goes by the signature.
@@ -68,16 +71,17 @@ impl Launcher {
         if let Some(known) = self.kernels.get(id) {
             return Ok(known.io.clone());
         }
+        autotune::refuse_probes(kernel).map_err(LaunchError::from)?;
         validate_cube_dim(properties, id)?;
         validate_units(properties, id)?;
         let mut known = Known::of(kernel).map_err(LaunchError::from)?;
         let name = &known.name;
         if let Some(folder) = &self.settings.export {
-            export::kernel(folder, name, &known.kernel).map_err(failure)?;
+            export::kernel(folder, name, known.located(kernel).unwrap_or(&known.kernel)).map_err(failure)?;
         }
         if let Some(service) = &self.service {
             let compiled: Compiled = service
-                .compile(&known.kernel, self.settings.target, None)
+                .compile(&known.kernel, || known.located(kernel).cloned(), self.settings.target, None)
                 .map_err(|error| call_error(name, error, &self.settings))?;
             if !compiled.diagnostics.is_empty() {
                 self.log.say(&format!("Kernel `{name}` has warnings:{}", report::list(&compiled.diagnostics)));
@@ -92,6 +96,7 @@ impl Launcher {
     pub fn run(
         &mut self,
         id: &KernelId,
+        kernel: &dyn CubeKernel,
         cube_count: [u32; 3],
         arguments: &KernelArguments,
         memory: &mut Memory,
@@ -111,9 +116,15 @@ impl Launcher {
             return Ok(());
         };
 
-        let run = service
+        let mut run = service
             .run(key, &known.kernel, self.settings.target, &launch)
             .map_err(|error| call_error(name, error, &self.settings))?;
+        if run.accesses().any(|access| access.op_number.is_some())
+            && let Some(located) = known.located(kernel)
+            && let Err(error) = service.locate(&mut run, located, self.settings.target)
+        {
+            self.log.say(&report::failed_call(name, "get its source lines", &error));
+        }
         let _ = io::stdout().write_all(run.stdout.as_bytes());
         if run.truncated {
             self.log.say(&format!("The service cut short what kernel `{name}` printed, or its findings."));
@@ -136,7 +147,12 @@ impl Known {
         let defined = define_kernel(kernel)?;
         let hash = kernel.id().entrypoint_name("");
         let name = format!("{}{hash}", defined.settings.kernel_name.trim_end_matches(&hash));
-        Ok(Self { kernel: definition::to_kernel(&name, &defined)?, name, key: None, io: Vec::new(), launched: false })
+        let kernel = definition::to_kernel(&name, &defined)?;
+        Ok(Self { name, kernel, located: OnceCell::new(), key: None, io: Vec::new(), launched: false })
+    }
+
+    fn located(&self, kernel: &dyn CubeKernel) -> Option<&Kernel> {
+        self.located.get_or_init(|| definition::with_locations(&self.kernel, &define_kernel(kernel).ok()?)).as_ref()
     }
 }
 

@@ -3,6 +3,7 @@
 //! Use [`CubekilnRuntime`] where you would use `CudaRuntime`. It takes its [`Settings`] from the environment;
 //! [`client`] takes them from you. Buffers live in this process, and travel with each launch.
 
+mod autotune;
 mod definition;
 mod errors;
 mod features;

@@ -123,7 +123,7 @@ impl Server for CubekilnServer {
         };
         let inputs = arguments.buffers_read(Some(&io)).chain(count_buffer);
         let outcome = ExecuteScope::launching(self, id.clone(), stream, inputs, outputs)
-            .execute(|server| server.launcher.run(&id, cube_count?, &arguments, &mut server.memory));
+            .execute(|server| server.launcher.run(&id, &*kernel, cube_count?, &arguments, &mut server.memory));
         if let ScopedOutcome::Failed(error) = outcome {
             self.announce(&id, error, unclaimed, stream);
         }

@@ -1,5 +1,7 @@
 //! The runtime of `clients/rust`, built against CubeCL 0.12. Only `version` and `warpgroups` are its own.
 
+#[path = "../../src/autotune.rs"]
+mod autotune;
 #[path = "../../src/definition.rs"]
 mod definition;
 #[path = "../../src/errors.rs"]

@@ -10,6 +10,7 @@ pub(crate) use cubecl_server::execution::LaunchMode;
 use crate::{Target, warpgroups};
 
 pub(crate) const FORMAT: &str = "cubecl-0.12";
+pub(crate) const RECORDS_LOCATIONS: bool = true;
 
 /// What 0.12's CUDA runtime advertises beyond 0.11's.
 pub(crate) fn add_features(properties: &mut DeviceProperties, target: Target) {

@@ -4,13 +4,13 @@ use cubecl_core::{future::block_on, prelude::*};
 use cubecl_std::tensor::TensorHandle;
 use cubek_matmul::{
     definition::MatmulElems,
-    kernels::{CubeStagedMatmulRoutine, MatmulRoutine, UnitRegistersMatmulRoutineSettings},
+    kernels::{CubeStagedMatmulRoutine, UnitRegistersMatmulRoutineSettings},
     launch::launch_ref,
     multi_level,
     strategy::Strategy,
     tiled,
 };
-use cubek_std::{Hardware, InputBinding};
+use cubek_std::{Hardware, InputBinding, routine::Routine};
 use cubekiln::{RunOn, Settings};
 use half::f16;
 
@@ -23,10 +23,10 @@ struct Problem {
 }
 
 const PROBLEMS: [Problem; 4] = [
-    Problem { m: 128, n: 256, k: 256, rhs_by_columns: true },
+    Problem { m: 128, n: 128, k: 256, rhs_by_columns: true },
     Problem { m: 72, n: 88, k: 104, rhs_by_columns: false },
-    Problem { m: 1, n: 256, k: 256, rhs_by_columns: true },
-    Problem { m: 1, n: 256, k: 256, rhs_by_columns: false },
+    Problem { m: 1, n: 64, k: 512, rhs_by_columns: true },
+    Problem { m: 1, n: 64, k: 512, rhs_by_columns: false },
 ];
 
 fn client() -> Client {
@@ -60,7 +60,8 @@ fn multiply(client: &Client, strategy: &Strategy, problem: Problem) -> Option<Re
     let out = client.empty(m * n * size_of::<f16>());
     let binding = TensorHandle::new_contiguous([m, n], out.clone(), f16::elem_type_native()).binding();
     let mut types = MatmulElems::from_single_dtype(f16::elem_type_native());
-    launch_ref(strategy, client, lhs, rhs, binding, &mut types).ok()?;
+    let launched = launch_ref(strategy, client, lhs, rhs, binding, &mut types);
+    launched.inspect_err(|reason| println!("{strategy} declines {problem:?}: {reason}")).ok()?;
 
     let product = |at: usize| f16::from_f32((0..k).map(|step| entry(at / n, step) * entry(step, at % n)).sum());
     let read = client.read_one(out);

@@ -1,6 +1,9 @@
 //! A finding shows the Rust that caused it. These need a service at `CUBEKILN_URL`.
 
-use cubecl_core::{self as cubecl, prelude::*};
+use cubecl_core::{
+    self as cubecl,
+    prelude::{barrier::Barrier, *},
+};
 use cubekiln::{RunOn, Settings};
 
 #[cube]
@@ -16,9 +19,30 @@ fn reverse(values: &mut [u32]) {
     values[unit] = mirrored(&staged, unit);
 }
 
+#[cube(launch)]
+fn expect_bytes(values: &mut [u32]) {
+    Barrier::shared(1u32, true).arrive_and_expect_tx(1, 0);
+    values[0] = 1;
+}
+
 /// The number of the first line of this file that is `code`.
 fn line_of(code: &str) -> usize {
     1 + include_str!("source_lines.rs").lines().position(|line| line == code).unwrap()
+}
+
+#[test]
+fn a_refusal_shows_the_line_at_fault() {
+    let mut settings = Settings::from_env().unwrap();
+    settings.target = "sm_80".parse().unwrap();
+    let client = cubekiln::client(settings).unwrap();
+    let values = client.empty(size_of::<u32>());
+    // SAFETY: the length is the allocation's.
+    let argument = unsafe { BufferArg::from_raw_parts(values.clone(), 1) };
+    expect_bytes::launch(&client, CubeCount::new_single(), CubeDim::new_single(), argument);
+
+    let report = client.read_one(values).unwrap_err().to_string();
+    let code = "    Barrier::shared(1u32, true).arrive_and_expect_tx(1, 0);";
+    assert!(report.contains("needs sm_90") && report.contains(&format!("{} | {code}", line_of(code))), "{report}");
 }
 
 #[test]

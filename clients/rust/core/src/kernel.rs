@@ -1,5 +1,7 @@
 //! A kernel in the service's form, and what identifies it from one build of a program to the next.
 
+use std::{collections::HashMap, iter};
+
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
@@ -32,8 +34,24 @@ impl Kernel {
         rest.split(':').next().unwrap_or_default()
     }
 
-    pub fn has_locations(&self) -> bool {
-        self.text.rsplit_once(LOCATIONS_AND_NAMES).is_some_and(|(_, table)| table.contains("@["))
+    /// The same kernel with `printed` for its text, or None if that has no source locations.
+    ///
+    /// CubeCL prints a whole chain of calls for each op, which comes to 100 MB for some matmuls. Here ops with equal
+    /// entries share one.
+    pub fn with_locations(&self, printed: &str) -> Option<Self> {
+        let (body, table) = printed.rsplit_once(LOCATIONS_AND_NAMES).filter(|(_, table)| table.contains("@["))?;
+        let mut first_marks = HashMap::new();
+        let mut shared_marks = HashMap::new();
+        let mut short_table = String::new();
+        for (mark, entry) in table.lines().filter_map(|row| row.split_once(" = ")) {
+            let first = *first_marks.entry(entry).or_insert(mark);
+            shared_marks.insert(mark, first);
+            if first == mark {
+                short_table += &format!("{mark} = {entry}\n");
+            }
+        }
+        let body: String = tokens(body).map(|token| *shared_marks.get(token).unwrap_or(&token)).collect();
+        Some(Self { text: body + LOCATIONS_AND_NAMES + &short_table, ..self.clone() })
     }
 
     /// The same kernel under a name that no build changes, or None if its name is too short to end in a hash.
@@ -50,7 +68,7 @@ impl Kernel {
         let scalars: String = self.scalars.iter().map(|group| format!(" {}*{}", group.r#type, group.count)).collect();
         let mut hash = Context::new(&SHA256);
         hash.update(format!("{} {} {}{scalars}\n", self.format, self.mode, self.address_type).as_bytes());
-        hash.update(&without_debug_info(&self.text));
+        hash.update(without_debug_info(&self.text).as_bytes());
         hex(hash.finish().as_ref())
     }
 }
@@ -60,24 +78,32 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
 }
 
 /// Drops the table at the end and each ` !7` that points into it, and turns `total_v3` into `v3`.
-fn without_debug_info(text: &str) -> Vec<u8> {
-    let mut rest = text.rsplit_once(LOCATIONS_AND_NAMES).map_or(text, |(body, _)| body).trim_end().as_bytes();
-    let mut kept = Vec::with_capacity(rest.len());
-    while !rest.is_empty() {
-        let length = match rest {
-            [b'"', ..] => string_length(rest),
-            [b' ', b'!', b'0'..=b'9', ..] => 2 + run_length(&rest[2..], |byte| byte.is_ascii_digit()),
-            _ => run_length(rest, |byte| byte.is_ascii_alphanumeric() || byte == b'_').max(1),
-        };
-        let (token, after) = rest.split_at(length);
-        match token {
-            [b' ', b'!', ..] => {}
-            [b'"', ..] => kept.extend_from_slice(token),
-            _ => kept.extend_from_slice(without_given_name(token)),
+fn without_debug_info(text: &str) -> String {
+    let body = text.rsplit_once(LOCATIONS_AND_NAMES).map_or(text, |(body, _)| body).trim_end();
+    let mut kept = String::with_capacity(body.len());
+    for token in tokens(body) {
+        match token.as_bytes() {
+            [b'!', _, ..] if kept.ends_with(' ') => kept.truncate(kept.len() - 1),
+            [b'"', ..] => kept += token,
+            _ => kept += without_given_name(token),
         }
-        rest = after;
     }
     kept
+}
+
+/// The whole text in pieces: strings, marks such as `!7`, words, and single characters.
+fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
+    iter::from_fn(move || {
+        let length = match rest.as_bytes() {
+            [] => return None,
+            string @ [b'"', ..] => string_length(string),
+            [b'!', after @ ..] => 1 + run_length(after, |byte| byte.is_ascii_digit()),
+            bytes => run_length(bytes, |byte| byte.is_ascii_alphanumeric() || byte == b'_'),
+        };
+        let (token, after) = rest.split_at(rest.ceil_char_boundary(length.max(1)));
+        rest = after;
+        Some(token)
+    })
 }
 
 fn run_length(bytes: &[u8], belongs: impl Fn(u8) -> bool) -> usize {
@@ -93,9 +119,10 @@ fn string_length(bytes: &[u8]) -> usize {
     bytes.len().min(length + 1)
 }
 
-fn without_given_name(word: &[u8]) -> &[u8] {
-    match word.rsplit(|&byte| byte == b'_').next() {
-        Some(number @ [b'v', digits @ ..]) if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) => number,
+fn without_given_name(word: &str) -> &str {
+    let last_part = word.bytes().rposition(|byte| byte == b'_').map_or(word, |at| &word[at + 1..]);
+    match last_part.as_bytes() {
+        [b'v', digits @ ..] if !digits.is_empty() && digits.iter().all(u8::is_ascii_digit) => last_part,
         _ => word,
     }
 }
@@ -134,6 +161,16 @@ mod tests {
         assert_ne!(identity("f_0123abcd", "a_v1"), identity("f_0123abcd", "a_v2"));
         let checked = kernel("f_0123abcd", "");
         assert_ne!(checked.identity(), Kernel { mode: "unchecked".into(), ..checked.clone() }.identity());
+    }
+
+    #[test]
+    fn ops_with_one_location_share_its_entry() {
+        let located = |text| kernel("", "").with_locations(text).map(|kernel| kernel.text);
+        let printed =
+            "a !0;\nb \" !2\" !1;\né !2\n\noutlined_attributes:\n!0 = @[x], []\n!1 = @[y], []\n!2 = @[x], []\n";
+        let shorter = "a !0;\nb \" !2\" !1;\né !0\n\noutlined_attributes:\n!0 = @[x], []\n!1 = @[y], []\n";
+        assert_eq!(located(printed).unwrap(), shorter);
+        assert_eq!(located("a !0\n\noutlined_attributes:\n!0 = [name]\n"), None);
     }
 
     #[test]

@@ -72,38 +72,48 @@ impl Service {
         }
     }
 
-    /// `M` is the part of the manifest that the caller needs.
+    /// `M` is the part of the manifest that the caller needs. Source locations are slow to print, so `located` is
+    /// asked for the kernel with them only if there are diagnostics to place.
     pub fn compile<M: DeserializeOwned>(
         &self,
         kernel: &Kernel,
+        located: impl FnOnce() -> Option<Kernel>,
         target: Target,
         output: Option<CodeKind>,
     ) -> Result<Compiled<M>, CallError> {
-        let mut request = self.naming(kernel, target);
-        request["outputs"] = json!(output.as_slice());
-        self.post("compile", &request)
+        let send = |kernel: &Kernel| {
+            let mut request = self.naming(kernel, target);
+            request["outputs"] = json!(output.as_slice());
+            self.post::<Compiled<M>>("compile", &request)
+        };
+        let answer = send(kernel);
+        let has_diagnostics = match &answer {
+            Ok(compiled) => !compiled.diagnostics.is_empty(),
+            Err(error) => matches!(error, CallError::Refused(_)) && error.shared_bytes_needed().is_none(),
+        };
+        match has_diagnostics.then(located).flatten() {
+            Some(located) => send(&located),
+            None => answer,
+        }
     }
 
     /// Runs by the key, and sends the kernel itself only if the service's cache has dropped it.
     pub fn run(&self, key: &str, kernel: &Kernel, target: Target, launch: &Value) -> Result<Run, CallError> {
         match self.post_run(json!({"key": key}), launch) {
             Err(CallError::NoSuchKey) => self.post_run(self.naming(kernel, target), launch),
-            Ok(run) => self.with_sources(run, kernel, target),
-            Err(error) => Err(error),
+            answer => answer,
         }
     }
 
     /// A key stands for no one text, so its findings have only op numbers. This looks them up in the text in hand.
-    fn with_sources(&self, mut run: Run, kernel: &Kernel, target: Target) -> Result<Run, CallError> {
+    pub fn locate(&self, run: &mut Run, located: &Kernel, target: Target) -> Result<(), CallError> {
         let numbers: Vec<_> = run.accesses().filter_map(|access| access.op_number).collect();
-        if !numbers.is_empty() && kernel.has_locations() {
-            let request = json!({"kernel": kernel, "target": target.to_string(), "locate": numbers});
-            let Verified { places } = self.post("verify", &request)?;
-            for (access, place) in run.accesses().filter(|access| access.op_number.is_some()).zip(places) {
-                access.source = place.source;
-            }
+        let request = json!({"kernel": located, "target": target.to_string(), "locate": numbers});
+        let Verified { places } = self.post("verify", &request)?;
+        for (access, place) in run.accesses().filter(|access| access.op_number.is_some()).zip(places) {
+            access.source = place.source;
         }
-        Ok(run)
+        Ok(())
     }
 
     fn naming(&self, kernel: &Kernel, target: Target) -> Value {

@@ -27,6 +27,17 @@ pub struct Supplier {
     log: Log,
 }
 
+/// A kernel that CubeCL is waiting for.
+pub struct Order<'a> {
+    /// What its function must be called.
+    pub name: &'a str,
+    pub kernel: &'a Kernel,
+    /// The same with its source locations, if it has any.
+    pub located: &'a dyn Fn() -> Option<Kernel>,
+    pub target: Target,
+    pub asked: Instant,
+}
+
 pub enum SupplyError {
     /// The kernel needs this many bytes of shared memory, and the target has fewer.
     SharedMemory(usize),
@@ -69,22 +80,23 @@ impl Supplier {
         hex(&digest(&SHA256, options.as_bytes()).as_ref()[..8])
     }
 
-    /// The code of `kernel`, whose function is called `name`. CubeCL has been waiting for it since `asked`.
-    pub fn supply(&self, name: &str, kernel: &Kernel, target: Target, asked: Instant) -> Result<Code, SupplyError> {
+    pub fn supply(&self, order: &Order) -> Result<Code, SupplyError> {
+        let Order { name, kernel, .. } = *order;
         let Some(stable) = kernel.with_blank_hash().filter(|_| kernel.entry() == name) else {
             let rule = "cubekiln needs a name of 10 or more ASCII letters, digits and underscores, with CubeCL's hash";
             return Err(SupplyError::Refused(format!("Rename kernel `{name}`: {rule}.")));
         };
         if let Some(folder) = &self.settings.export {
-            export::kernel(folder, name, kernel).map_err(SupplyError::Failed)?;
+            export::kernel(folder, name, (order.located)().as_ref().unwrap_or(kernel)).map_err(SupplyError::Failed)?;
         }
-        let (mut code, origin) = self.find(name, &stable, target)?;
+        let (mut code, origin) = self.find(order, &stable)?;
         overwrite(&mut code.bytes, stable.entry().as_bytes(), name.as_bytes());
-        self.say_time(&format!("Kernel `{name}` came from {origin}"), asked);
+        self.say_time(&format!("Kernel `{name}` came from {origin}"), order.asked);
         Ok(code)
     }
 
-    fn find(&self, name: &str, stable: &Kernel, target: Target) -> Result<(Code, &'static str), SupplyError> {
+    fn find(&self, order: &Order, stable: &Kernel) -> Result<(Code, &'static str), SupplyError> {
+        let Order { name, target, .. } = *order;
         let identity = stable.identity();
         let named = self.bundle.as_ref().map(|(name, bundle)| (name.as_str(), bundle.as_ref()));
         let embedded = EMBEDDED.get().map(|bundle| ("The embedded bundle", Ok(bundle)));
@@ -104,7 +116,7 @@ impl Supplier {
                 "There is no code of kernel `{name}` for {target}.{misses} {remedy}"
             )));
         };
-        let code = self.compile(service, name, stable, target).map_err(|error| {
+        let code = self.compile(service, order, stable).map_err(|error| {
             let message = report::failed_call(name, "compile", &error) + &misses;
             match (&error, error.shared_bytes_needed()) {
                 (_, Some(bytes)) => SupplyError::SharedMemory(bytes),
@@ -118,8 +130,10 @@ impl Supplier {
         Ok((code, "the service"))
     }
 
-    fn compile(&self, service: &Service, name: &str, stable: &Kernel, target: Target) -> Result<Code, CallError> {
-        let compiled: Compiled = service.compile(stable, target, Some(self.kind))?;
+    fn compile(&self, service: &Service, order: &Order, stable: &Kernel) -> Result<Code, CallError> {
+        let Order { name, target, .. } = *order;
+        let located = || (order.located)()?.with_blank_hash();
+        let compiled: Compiled = service.compile(stable, located, target, Some(self.kind))?;
         if !compiled.diagnostics.is_empty() {
             self.log.say(&format!("Kernel `{name}` has warnings:{}", report::list(&compiled.diagnostics)));
         }

@@ -10,7 +10,7 @@ use cubecl_server::{
 };
 use cubekiln_core::{
     SettingsError, Target,
-    supplier::{Supplier, SupplyError},
+    supplier::{Order, Supplier, SupplyError},
 };
 
 use crate::{definition, version::CODE_KIND};
@@ -99,7 +99,8 @@ impl Compiler for PlironCompiler {
         let target = target_of(options).map_err(announced).map_err(failure)?;
         let name = &defined.settings.kernel_name;
         let kernel = definition::to_kernel(name, &defined)?;
-        let module = match supplier.supply(name, &kernel, target, asked) {
+        let located = || definition::with_locations(&kernel, &defined);
+        let module = match supplier.supply(&Order { name, kernel: &kernel, located: &located, target, asked }) {
             Ok(code) => NvptxModule {
                 ptx: code.bytes.into_iter().chain([0]).map(|byte| byte as c_char).collect(),
                 ir: kernel.text,

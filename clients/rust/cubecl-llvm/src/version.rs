@@ -4,6 +4,7 @@ use cubecl_ir::{DeviceProperties, ElemType, FloatKind, features::Tma};
 use cubekiln_core::CodeKind;
 
 pub(crate) const FORMAT: &str = "cubecl-0.11";
+pub(crate) const RECORDS_LOCATIONS: bool = false;
 /// The runtime hands our bytes straight to `cuModuleLoadData`, which takes a cubin as well as PTX.
 pub(crate) const CODE_KIND: CodeKind = CodeKind::Cubin;
 

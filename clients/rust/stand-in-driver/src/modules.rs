@@ -83,7 +83,7 @@ pub unsafe extern "C" fn cuModuleGetFunction(
 fn recognise(image: &[u8], kind: CodeKind, name: &str) -> Outcome<Function> {
     for kernel in exported_namesakes(name) {
         let compiled: Compiled<Manifest> = SIMULATOR
-            .compile(&kernel, SETTINGS.target, Some(kind))
+            .compile(&kernel, || None, SETTINGS.target, Some(kind))
             .map_err(|error| Fault(Status::InvalidImage, report::failed_call(name, "load", &error)))?;
         let mut code = compiled.code().unwrap_or_default();
         overwrite(&mut code, kernel.entry().as_bytes(), name.as_bytes());

@@ -59,3 +59,10 @@ fn the_options_choose_the_back_end() {
     }
     assert_mentions(&run("llvm").unwrap_err(), &["was refused", "'ptx' or 'nvrtc'"]);
 }
+
+#[test]
+fn a_probe_of_peak_throughput_moves_autotuning_to_the_level_that_needs_none() {
+    use cubecl_server::config::{CubeClRuntimeConfig, RuntimeConfig, autotune::AutotuneLevel};
+    cubecl_std::throughput::measure_launch_overhead(&client(|_| ()));
+    assert!(matches!(CubeClRuntimeConfig::get().autotune.level, AutotuneLevel::Full));
+}

@@ -6,6 +6,7 @@ use cubekiln_core::CodeKind;
 use crate::warpgroups;
 
 pub(crate) const FORMAT: &str = "cubecl-0.12";
+pub(crate) const RECORDS_LOCATIONS: bool = true;
 /// The runtime hands our bytes to the driver's linker as PTX, so a cubin cannot get through.
 pub(crate) const CODE_KIND: CodeKind = CodeKind::Ptx;
 

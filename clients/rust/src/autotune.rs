@@ -1,0 +1,26 @@
+//! Lets autotuning work on a device whose speed means nothing.
+//!
+//! At every level but `Full`, Burn first measures the device's peak throughput, with gigabytes of buffers and loops that
+//! would take the simulator hours.
+
+use std::sync::Arc;
+
+use cubecl_server::{
+    compiler::CompilationError,
+    config::{CubeClRuntimeConfig, RuntimeConfig, autotune::AutotuneLevel},
+    kernel::CubeKernel,
+};
+
+use crate::definition::refusal;
+
+/// The first probe also raises the process's autotune level, so that no later tuning sends one.
+pub(crate) fn refuse_probes(kernel: &dyn CubeKernel) -> Result<(), CompilationError> {
+    if !kernel.name().starts_with("cubecl_std::throughput::") {
+        return Ok(());
+    }
+    if let Some(config) = CubeClRuntimeConfig::storage().lock().as_mut() {
+        Arc::make_mut(config).autotune.level = AutotuneLevel::Full;
+    }
+    let instead = "Autotuning goes on at its level `full`, which needs none. CUBECL_AUTOTUNE_LEVEL=full starts there.";
+    Err(refusal(format!("CubeCL's probes of peak throughput are refused: they would time the service. {instead}")))
+}
