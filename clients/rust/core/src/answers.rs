@@ -95,7 +95,7 @@ pub struct Finding {
     pub message: String,
     pub accesses: Vec<Access>,
     /// What replays it, if it needs an order other than the first.
-    pub seed: Option<u64>,
+    pub seed: Option<u32>,
 }
 
 #[derive(Deserialize)]

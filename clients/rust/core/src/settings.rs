@@ -50,7 +50,7 @@ pub struct Settings {
     /// `CUBEKILN_SCHEDULES`: how many orders to try. By default a strict client tries several if a kernel has atomics.
     pub schedules: Option<u32>,
     /// `CUBEKILN_SEED`: the one order to run every launch in, as a finding gave it.
-    pub seed: Option<u64>,
+    pub seed: Option<u32>,
     /// `CUBEKILN_EXPORT`: a folder to write each kernel and its first launch to.
     pub export: Option<PathBuf>,
     /// `CUBEKILN_OPTIONS`: the service's compile options.
@@ -100,7 +100,9 @@ impl Settings {
                 Ok(count @ 1..=64) => Ok(Some(count)),
                 _ => Err("a number from 1 to 64".into()),
             })?,
-            seed: parsed("CUBEKILN_SEED", text, |value| value.parse().map(Some).map_err(|_| "a whole number".into()))?,
+            seed: parsed("CUBEKILN_SEED", text, |value| {
+                value.parse().map(Some).map_err(|_| "a whole number below 2^32".into())
+            })?,
             export: text("CUBEKILN_EXPORT").map(PathBuf::from),
             options: parsed("CUBEKILN_OPTIONS", text, |value| {
                 serde_json::from_str(value).map_err(|_| r#"a JSON object, such as {"fast_math": true}"#.into())
