@@ -2,8 +2,8 @@
 
 #![allow(unexpected_cfgs, reason = "CubeCL's macros test for features of its own crates")]
 
-// Two of the tests launch a faulty kernel, and a macro's test cannot be marked `should_panic`. The macros call each
-// test by its path, so this crate takes the names of CubeCL's, passes all of theirs on, and wraps those two.
+// Four of the tests launch a faulty kernel, and a macro's test cannot be marked `should_panic`. The macros call each
+// test by its path, so this crate takes the names of CubeCL's, passes all of theirs on, and wraps those four.
 extern crate cubecl_core as real_core;
 extern crate cubecl_std as real_std;
 extern crate self as cubecl_core;
@@ -38,12 +38,28 @@ mod runtime_tests {
     pub mod cmma {
         pub use real_core::runtime_tests::cmma::*;
 
-        use crate::{Client, CubeDim, Runtime, assert_stops_at};
+        use crate::{Client, CubeDim, Runtime, assert_finds};
 
         /// It loads a matrix from 4 bytes past a multiple of 32, which PTX leaves undefined.
         pub fn test_simple_1_vectorized_offset<R: Runtime>(_: Client, cube_dim: CubeDim) {
             let test = real_core::runtime_tests::cmma::test_simple_1_vectorized_offset::<R>;
-            assert_stops_at("misaligned", |client| test(client, cube_dim));
+            assert_finds("misaligned", |client| test(client, cube_dim));
+        }
+    }
+
+    pub mod synchronization {
+        pub use real_core::runtime_tests::synchronization::*;
+
+        use crate::{Client, Runtime, assert_races};
+
+        /// A second plane reads what the first wrote, with only `sync_plane` between.
+        pub fn test_sync_plane<R: Runtime>(_: Client) {
+            assert_races(real_core::runtime_tests::synchronization::test_sync_plane::<R>);
+        }
+
+        /// It reads the other cubes' slots early on purpose.
+        pub fn test_sync_storage_over_a_stale_copy<R: Runtime>(_: Client) {
+            assert_races(real_core::runtime_tests::synchronization::test_sync_storage_over_a_stale_copy::<R>);
         }
     }
 }
@@ -54,21 +70,32 @@ mod tests {
     pub mod reinterpret_slice {
         pub use real_std::tests::reinterpret_slice::*;
 
-        use crate::{Client, Runtime, assert_stops_at};
+        use crate::{Client, Runtime, assert_finds};
 
         /// It copies four items out of a shared array that has one.
         pub fn run_test_write_shared_memory<R: Runtime>(_: Client) {
-            assert_stops_at("out-of-bounds", real_std::tests::reinterpret_slice::run_test_write_shared_memory::<R>);
+            assert_finds("out-of-bounds", real_std::tests::reinterpret_slice::run_test_write_shared_memory::<R>);
         }
     }
 }
 
-/// The test gets a device of its own, so that no other test's sync meets the fault.
-fn assert_stops_at(finding: &str, test: impl FnOnce(Client)) {
+/// A device of the test's own, so that no other test's sync meets its fault.
+fn simulator(strict: bool) -> Client {
     let mut settings = Settings::from_env().unwrap();
     settings.device = RunOn::Simulator;
-    let client = cubekiln::client(settings).unwrap();
+    settings.strict = strict;
+    cubekiln::client(settings).unwrap()
+}
+
+fn assert_finds(finding: &str, test: impl FnOnce(Client)) {
+    let client = simulator(true);
     let panic = catch_unwind(AssertUnwindSafe(|| test(client))).expect_err("the kernel's fault went unseen");
     let message = panic.downcast::<String>().unwrap();
     assert!(message.contains(&format!("{finding}: ")) || message.contains(&format!("[{finding}]")), "{message}");
+}
+
+/// A race does not stop a run, so the test's own checks must pass too.
+fn assert_races(test: fn(Client)) {
+    test(simulator(false));
+    assert_finds("race", test);
 }
