@@ -143,12 +143,14 @@ def locate(kernel: Kernel, op_number: int) -> OpSite:
     return OpSite(place.pointer, place.line, quote_op(op, kernel), place.source)
 
 
-def declared_at(kernel: Kernel, name: str) -> Location | None:
-    """The source of the variable with this name, unless there are several."""
-    places = [
-        place for op, place in kernel.sources if op.definition is memory.DECLARE_VARIABLE and op.result.name == name
+def declaration_of(kernel: Kernel, name: str) -> int | None:
+    """The number of the op that declares the variable with this name, unless there are several."""
+    numbers = [
+        number
+        for number, (op, _) in enumerate(kernel.sources)
+        if op.definition is memory.DECLARE_VARIABLE and op.result.name == name
     ]
-    return places[0].source if len(places) == 1 else None
+    return numbers[0] if len(numbers) == 1 else None
 
 
 def op_catalog() -> list[dict[str, Any]]:

@@ -22,13 +22,14 @@ class Placer:
             PlacedAccess(action=access.action, cube=access.cube, unit=access.unit, **dict(self._place(number)))
             for access, number in zip(finding.accesses, numbers, strict=True)
         ]
-        is_located = any(access.source for access in accesses)
+        declaration = compiler.declaration_of(self.source.kernel, finding.array) if finding.array else None
         return PlacedFinding(
             kind=finding.kind,
             message=finding.message,
             array=finding.array,
             index=finding.index,
-            declared=compiler.declared_at(self.source.kernel, finding.array) if finding.array and is_located else None,
+            declared=self._place(declaration).source,
+            declared_op_number=declaration,
             accesses=accesses,
             count=finding.count,
             seed=finding.seed,

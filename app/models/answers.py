@@ -133,6 +133,8 @@ class PlacedFinding(Placed, _Verdict):
     index: int | None = None
     declared: Omittable[Location] = None
     """Where the Rust source declares `array`, if that is a shared or local one."""
+    declared_op_number: Omittable[int] = None
+    """The `op_number` of that declaration, which a run by key has too."""
     accesses: list[PlacedAccess]
     """The access at fault, then the earlier one that it conflicts with, or the op that an undefined value came from."""
     count: int

@@ -37,6 +37,12 @@ def test_the_op_numbers_of_a_run_by_key_are_located_in_the_text_in_hand(server):
     assert lines(places) == [195, 196]
 
 
+def test_so_is_the_declaration_of_its_array(server):
+    key = server.ok("compile", kernel=example(RACE), outputs=[])["key"]
+    number = run(server, key=key)["findings"][0]["declared_op_number"]
+    assert lines(server.ok("verify", kernel=example(RACE), locate=[number])["places"]) == [192]
+
+
 def test_a_number_past_the_last_op_is_refused(server):
     answer = server.http.post("/v1/verify", json={"kernel": example(RACE), "locate": [0, 999]})
     assert answer.status_code == 422

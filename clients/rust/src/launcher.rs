@@ -119,7 +119,7 @@ impl Launcher {
         let mut run = service
             .run(key, &known.kernel, self.settings.target, &launch)
             .map_err(|error| call_error(name, error, &self.settings))?;
-        if run.accesses().any(|access| access.op_number.is_some())
+        if run.places().next().is_some()
             && let Some(located) = known.located(kernel)
             && let Err(error) = service.locate(&mut run, located, self.settings.target)
         {

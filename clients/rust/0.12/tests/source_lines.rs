@@ -57,7 +57,7 @@ fn a_race_shows_the_file_the_line_and_the_text_of_both_accesses() {
     reverse::launch(&client, CubeCount::new_single(), CubeDim::new_1d(64), argument);
 
     let report = client.read_one(values).unwrap_err().to_string();
-    assert!(report.contains("error[race]: "), "{report}");
+    assert!(report.contains("error[race]: The read of `staged`["), "{report}");
     for (code, label) in [("    row[63 - unit]", "^ read"), ("    staged[unit] = values[unit];", "- write")] {
         let line = line_of(code);
         assert!(report.contains(&format!(" tests/source_lines.rs:{line}:")), "{report}");

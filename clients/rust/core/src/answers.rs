@@ -76,8 +76,13 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn accesses(&mut self) -> impl Iterator<Item = &mut Access> {
-        self.findings.iter_mut().chain(&mut self.warnings).flat_map(|finding| &mut finding.accesses)
+    /// The number of each op that a finding or a warning names, and the field for its source.
+    pub fn places(&mut self) -> impl Iterator<Item = (usize, &mut Option<Source>)> {
+        let places = self.findings.iter_mut().chain(&mut self.warnings).flat_map(|finding| {
+            let accesses = finding.accesses.iter_mut().map(|access| (access.op_number, &mut access.source));
+            accesses.chain([(finding.declared_op_number, &mut finding.declared)])
+        });
+        places.filter_map(|(number, source)| Some((number?, source)))
     }
 }
 
@@ -94,6 +99,10 @@ pub struct Finding {
     pub kind: String,
     pub message: String,
     pub accesses: Vec<Access>,
+    pub array: Option<String>,
+    /// Where `array` is declared, if it is a shared or local one.
+    pub declared: Option<Source>,
+    pub declared_op_number: Option<usize>,
     /// What replays it, if it needs an order other than the first.
     pub seed: Option<u32>,
 }

@@ -43,7 +43,8 @@ pub fn trouble(kernel: &str, run: &Run) -> Option<String> {
 }
 
 fn describe(severity: &str, finding: &Finding) -> String {
-    let Finding { kind, message, accesses, .. } = finding;
+    let Finding { kind, accesses, .. } = finding;
+    let message = with_rust_name(finding).unwrap_or_else(|| finding.message.clone());
     let labels: Vec<_> = accesses.iter().filter_map(|it| Some((it.source.as_ref()?, it.action.as_str()))).collect();
     let mut text = match (labels.is_empty(), severity) {
         (false, _) => format!("\n{severity}[{kind}]: {message}{}", snippet::draw(&labels)),
@@ -59,4 +60,10 @@ fn describe(severity: &str, finding: &Finding) -> String {
         text += &format!("\n    CUBEKILN_SEED={seed} replays this order.");
     }
     text
+}
+
+/// CubeCL's text has lost the names of most arrays, but their `let` has them.
+fn with_rust_name(finding: &Finding) -> Option<String> {
+    let name = snippet::variable_given(&finding.declared.as_ref()?.place)?;
+    Some(finding.message.replace(&format!("`{}`", finding.array.as_ref()?), &format!("`{name}`")))
 }

@@ -107,11 +107,11 @@ impl Service {
 
     /// A key stands for no one text, so its findings have only op numbers. This looks them up in the text in hand.
     pub fn locate(&self, run: &mut Run, located: &Kernel, target: Target) -> Result<(), CallError> {
-        let numbers: Vec<_> = run.accesses().filter_map(|access| access.op_number).collect();
+        let numbers: Vec<_> = run.places().map(|(number, _)| number).collect();
         let request = json!({"kernel": located, "target": target.to_string(), "locate": numbers});
         let Verified { places } = self.post("verify", &request)?;
-        for (access, place) in run.accesses().filter(|access| access.op_number.is_some()).zip(places) {
-            access.source = place.source;
+        for ((_, source), place) in run.places().zip(places) {
+            *source = place.source;
         }
         Ok(())
     }

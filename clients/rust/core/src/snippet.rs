@@ -31,6 +31,14 @@ pub(crate) fn draw(labels: &[(&Source, &str)]) -> String {
     text
 }
 
+/// The name that a `let` gives to the expression at this place.
+pub(crate) fn variable_given(value: &Frame) -> Option<String> {
+    let before: String = read_line(value)?.chars().take(value.column.checked_sub(1)?).collect();
+    let binding = before.trim().strip_prefix("let ")?.strip_suffix('=').filter(|binding| !binding.contains('='))?;
+    let name = binding.trim_start_matches("mut ").split(':').next()?.trim();
+    name.chars().all(|letter| letter.is_alphanumeric() || letter == '_').then(|| name.to_owned())
+}
+
 fn name(place: &Frame) -> String {
     format!("{}:{}:{}", place.file, place.line, place.column)
 }
@@ -54,6 +62,21 @@ mod tests {
 
     fn frame(file: &Path, line: usize, column: usize, function: &str) -> Frame {
         Frame { file: file.display().to_string(), line, column, function: Some(function.into()) }
+    }
+
+    #[test]
+    fn only_the_whole_value_of_a_plain_let_has_its_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("kernel.rs");
+        let given = |before: &str| {
+            fs::write(&file, format!("{before}Shared::new();")).unwrap();
+            variable_given(&frame(&file, 1, before.len() + 1, "sum"))
+        };
+        assert_eq!(given("    let mut tile: Shared<[f32]> = ").unwrap(), "tile");
+        assert_eq!(given("let mutable = ").unwrap(), "mutable");
+        for before in ["let tile = wrap(", "let (a, b) = ", "let a = 1; b = ", "tile = ", ""] {
+            assert_eq!(given(before), None, "{before}");
+        }
     }
 
     #[test]
