@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.ir.sketch import build, read
 from tests.python.packing import edited, exported, kernel_of, manifest_of, packed
 from tests.service.kernels import example, launch_of, scale
 
@@ -233,3 +234,32 @@ def test_other_schedules_give_a_warning_whose_seed_can_be_replayed(explorer):
     replay = explorer.page.get_by_role("button", name="Replay seed").inner_text()
     assert explorer.run(replay)["seed"] == int(replay.split()[-1])
     assert explorer.values("x").inner_text() != plain
+
+
+def test_a_change_to_a_buffer_of_bytes_is_marked_however_small_or_from_infinity(explorer):
+    data = base64.b64encode(np.array([-np.inf, 1, 7], np.float32).tobytes()).decode()
+    kernel = scale("filled") | {"cube_dim": [2, 1, 1]}
+    kernel["body"][-1]["value"] = "factor"
+    explorer.load(kernel, {"cube_count": [1, 1, 1], "buffers": [{"data": data}], "scalars": {"factor": 1 - 2**-24}})
+    explorer.run()
+    expect(explorer.values("x")).to_have_text(["0.99999994", "0.99999994", "7"])
+    expect(explorer.page.locator("td.changed")).to_have_count(2)
+
+
+@pytest.mark.parametrize("element", ["c32", "e2m1x2"])
+def test_a_tensor_of_pairs_is_generated_and_shown_whole(explorer, element):
+    explorer.load(idle("paired") | {"params": [{"name": "x", "tensor": element}]})
+    explorer.field("Size of x").fill("2 x 1")
+    assert explorer.run()["launch"]["buffers"] == [{"values": [0, 1, 2, 3], "shape": [2, 1]}]
+    expect(explorer.values("x")).to_have_text(["0", "1", "2", "3"])
+
+
+def test_a_caught_index_is_not_drawn_among_the_items_of_a_larger_allocation(explorer):
+    kernel = scale("padded")
+    file = exported(build(read(kernel))[0].manifest, [np.ones(3, np.float32)], {"factor": 1})
+    explorer.load(kernel, file | {"buffers": [{"length": 64}]})
+    explorer.set_option("#run-options", "validate", True)
+    explorer.run()
+    finding = explorer.page.locator(".finding").first
+    expect(finding).to_contain_text("it has 3 items")
+    expect(finding.locator(".picture .caption").last).to_have_text("x[3]")

@@ -1,9 +1,8 @@
 // CubeCL's packed `info`, which an exported launch has in place of scalars, lengths and shapes.
 
-import { contentsOf, printed } from "../results/contents.js";
+import { range } from "../common/words.js";
+import { contentsOf, printed, valuesPerScalar } from "../results/contents.js";
 import { Refusal } from "../service.js";
-
-const PAIRED = ["c32", "c64"];
 
 /** Each tensor's `shape` and `strides`, by binding. The service has accepted the block. */
 export function tensorsIn(info, manifest) {
@@ -55,7 +54,7 @@ function scalarIn(block, { type, offset }, manifest) {
   const concrete = ["usize", "index"].includes(type) ? manifest.address_type : type;
   const { at, areCodes } = contentsOf({ data: block.slice(offset).toBase64() }, concrete);
   if (areCodes) return "";
-  return (PAIRED.includes(type) ? [0, 1] : [0]).map((part) => printed(at(part), concrete));
+  return range(valuesPerScalar(type)).map((part) => printed(at(part), concrete));
 }
 
 function decoded(base64) {

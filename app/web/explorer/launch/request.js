@@ -2,6 +2,7 @@
 
 import { objectIn } from "../common/json.js";
 import { count, product } from "../common/words.js";
+import { valuesPerScalar } from "../results/contents.js";
 import { Refusal } from "../service.js";
 import { generate } from "./fills.js";
 import { entryOf, scalarOf } from "./model.js";
@@ -73,10 +74,13 @@ function bufferOf(entry, shape, binding, position, form) {
       `The other fields of \`${binding.name}\` must be a JSON object.`,
       `/launch/buffers/${position}`,
     );
-  const buffer = { ...contentsOf(entry, shape, more.tensor_map?.type ?? binding.element, position), ...more };
+  const type = more.tensor_map?.type ?? binding.element;
+  const sendsShape = shape && binding.kind === "tensor" && !form.info;
+  const shapeInValues = sendsShape ? shape.with(-1, shape.at(-1) * valuesPerScalar(type)) : shape;
+  const buffer = { ...contentsOf(entry, shapeInValues, type, position), ...more };
   if (buffer.values) delete buffer.length; // From a launch file, for zeros that the user has since replaced.
   if (shape && more.tensor_map) buffer.tensor_map = { shape, ...more.tensor_map };
-  if (shape && binding.kind === "tensor" && !form.info) buffer.shape = shape;
+  if (sendsShape) buffer.shape = shape;
   return buffer;
 }
 

@@ -3,21 +3,25 @@
 import { el, fill } from "../common/dom.js";
 import { count, counted, range } from "../common/words.js";
 import { tensorsIn } from "../launch/info.js";
-import { asNumber, contentsOf, isStoredAs, printed } from "./contents.js";
+import { asNumber, contentsOf, isStoredAs, printed, valuesPerScalar } from "./contents.js";
 import { gridOf } from "./grid.js";
 import { heatMap } from "./heat-map.js";
 
 const WINDOW = 8;
 
 export function bufferCard({ answer, manifest, sent, shapes }, binding) {
-  const { name, written } = manifest.bindings[binding];
+  const { name, kind, written } = manifest.bindings[binding];
   const buffer = answer.buffers[binding];
   const after = contentsOf(buffer, buffer.type);
   const before = contentsOf(sent.buffers[binding], buffer.type);
   const packed = sent.info && !shapes[binding] ? tensorsIn(sent.info, manifest).get(binding) : undefined;
-  const shape = packed?.shape ?? shapes[binding];
-  const grid = gridOf(after.length, shape, packed?.strides ?? buffer.strides ?? buffer.tensor_map?.strides);
-  const hasChanged = (position) => written && !isStoredAs(before.at(position), after.at(position), buffer.type);
+  const given = packed ?? { shape: shapes[binding], strides: buffer.strides ?? buffer.tensor_map?.strides };
+  const countsScalars = kind === "tensor" && Boolean(packed ?? buffer.shape);
+  const parts = countsScalars && !after.areCodes ? valuesPerScalar(buffer.type) : 1;
+  const { shape, strides } = parts > 1 ? withAxisOfParts(given, parts) : given;
+  const grid = gridOf(after.length, shape, strides);
+  const isSame = sent.buffers[binding].data === undefined ? isStoredAs : Object.is; // Bytes were never rounded.
+  const hasChanged = (position) => written && !isSame(before.at(position), after.at(position), buffer.type);
   const isUnwritten = (position) =>
     buffer.unwritten?.some(([start, end]) => start < (position + 1) * after.width && position * after.width < end);
 
@@ -75,6 +79,10 @@ export function bufferCard({ answer, manifest, sent, shapes }, binding) {
   const heading = el("div", { class: "heading" }, el("h3", {}, name), el("small", {}, about), starts);
   const views = el("div", { class: "views" }, map?.element, el("div", { class: "scroller" }, table));
   return el("section", { class: "card buffer", "aria-label": `Buffer ${name}` }, heading, views);
+}
+
+function withAxisOfParts({ shape, strides }, parts) {
+  return { shape: [...shape, parts], strides: strides && [...strides.map((stride) => stride * parts), 1] };
 }
 
 function windowOf(start, size) {

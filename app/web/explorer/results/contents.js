@@ -34,6 +34,13 @@ const FRACTION_BITS = {
   e2m1: 1,
 };
 
+const PAIRED = ["c32", "c64", "e2m1x2"];
+
+/** A tensor's shape counts scalars, while `values` and `length` count their parts. */
+export function valuesPerScalar(type) {
+  return PAIRED.includes(type) ? 2 : 1;
+}
+
 /** `at` reads one value of `width` bytes. `areCodes` says that small floats are given as their bytes. */
 export function contentsOf({ values, length, data }, type) {
   const width = READERS[type]?.[0] ?? { bf16: 2, e2m1x2: 0.5 }[type] ?? 1;

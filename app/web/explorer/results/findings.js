@@ -32,8 +32,8 @@ function card(outcome, finding, severity) {
   const lines = accesses.map((access, position) =>
     el("li", { class: position ? "earlier" : "at-fault" }, el("b", {}, access.action), opLine(outcome.kernel, access)),
   );
-  const picture =
-    accesses.length > 0 && findingPicture(finding, outcome.manifest.cube_dim, lengthOf(outcome, array));
+  const length = lengthToDraw(outcome, finding);
+  const picture = accesses.length > 0 && findingPicture(finding, outcome.manifest.cube_dim, length);
   return el(
     "section",
     { class: `card finding ${severity}` },
@@ -42,6 +42,12 @@ function card(outcome, finding, severity) {
     el("ul", {}, lines),
     picture && el("div", { class: "scroller" }, picture),
   );
+}
+
+/** A guard may go by a length that is shorter than the memory, such as the one in `info`. The answer lacks that one. */
+function lengthToDraw(outcome, { kind, array, index }) {
+  const length = lengthOf(outcome, array);
+  return kind === "out-of-bounds" && index >= 0 && index < length ? undefined : length;
 }
 
 /** In items. Unknown for an array that the manifest does not list, such as a local one. */
