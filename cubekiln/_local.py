@@ -18,15 +18,15 @@ from cubekiln._service import Call, Service
 
 
 class Settings(TypedDict, total=False):
-    """As the command's flags. The defaults come from their environment variables."""
+    """As the command's flags. One that is left out, or None, comes from its environment variable."""
 
-    cache_dir: str | os.PathLike[str]
-    compile_seconds: float
-    run_seconds: float
-    run_steps: int
-    run_buffers_mb: int
-    job_memory_mb: int
-    gpu: Literal["auto", "required", "off"]
+    cache_dir: str | os.PathLike[str] | None
+    compile_seconds: float | None
+    run_seconds: float | None
+    run_steps: int | None
+    run_buffers_mb: int | None
+    job_memory_mb: int | None
+    gpu: Literal["auto", "required", "off"] | None
 
 
 class Local(Service):
@@ -36,7 +36,8 @@ class Local(Service):
         unknown = settings.keys() - Settings.__optional_keys__
         if unknown:
             raise TypeError(f"There is no setting `{min(unknown)}`. There are: {', '.join(Settings.__annotations__)}.")
-        self._hosts = _Hosts([f"--{name.replace('_', '-')}={value}" for name, value in settings.items()])
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items() if value is not None]
+        self._hosts = _Hosts(flags)
         weakref.finalize(self, self._hosts.stop_all)
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -131,6 +132,19 @@ def test_a_wrong_setting_is_named_in_the_error(setting, cause, capfd):
     with cubekiln.Local(**setting) as local, pytest.raises(cubekiln.ServiceError, match=cause):
         local.compile(SCALE)
     assert capfd.readouterr().err == ""
+
+
+def test_a_setting_of_none_is_the_default(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CUBEKILN_CACHE_DIR", str(tmp_path / "cache"))
+    with cubekiln.Local(cache_dir=None) as local:
+        local.compile(SCALE)
+    assert [path.name for path in tmp_path.iterdir()] == ["cache"]
+
+
+@pytest.mark.parametrize("factor", [np.longdouble(2.5), Fraction(5, 2)])
+def test_any_real_number_is_a_scalar(client, factor):
+    assert client.run(SCALE, [[1.0, 2.0]], {"factor": factor}).buffers[0].tolist() == [2.5, 5]
 
 
 def test_what_is_no_kernel_is_named(client):
