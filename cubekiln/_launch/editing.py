@@ -13,7 +13,7 @@ from cubekiln._errors import refusal
 from cubekiln._launch import elements
 from cubekiln._launch.bindings import Buffers, by_name, by_position, fitting, position_of, require_kind, wrong_count
 from cubekiln._launch.elements import DTYPES, PAIRS, Array, MisfitError
-from cubekiln._launch.extents import Shapes, contiguous_strides, cubes_to_cover, grid, tensor_scalars
+from cubekiln._launch.extents import Shapes, contiguous_strides, cubes_to_cover, grid, possible_lengths, tensor_scalars
 from cubekiln._launch.info import Info
 from cubekiln._records import BufferAnswer, Manifest
 from cubekiln._tensor_map import TensorMap
@@ -143,10 +143,12 @@ class Launch:
                 replacement.entry["shape"] = replacement.stored_shape
         old_shapes = {position: entry.shape for position, entry in enumerate(file.buffers) if entry.shape}
         self.notes += self._changed_ranks(old_shapes)
-        integers = {name: value for name, value in (file.scalars or {}).items() if isinstance(value, int)}
+        lengths = possible_lengths(self._manifest)
+        stated = file.scalars or {}
+        integers = {name: value for name, value in stated.items() if name in lengths and isinstance(value, int)}
         changes = tensor_scalars(self._manifest, self._new_shapes(), old_shapes, integers) | scalars
         if changes:
-            self.document["scalars"] = (file.scalars or {}) | changes
+            self.document["scalars"] = stated | changes
         return {name: value for name, value in integers.items() if name not in changes}
 
     def _edit_info(self, info: Info, scalars: dict[str, Any]) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from cubekiln._records import Manifest, Triple
 
 Shapes = Mapping[int, Sequence[int]]
 """By binding."""
+_LENGTH_BYTES = MappingProxyType({"u32": 4, "i32": 4, "u64": 8, "i64": 8})
 
 
 def cubes_to_cover(manifest: Manifest, items: Iterable[int]) -> Triple:
@@ -26,6 +28,12 @@ def grid(cube_count: int | Sequence[int]) -> list[Any]:
 
 def contiguous_strides(shape: Sequence[int]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def possible_lengths(manifest: Manifest) -> dict[str, int]:
+    """The scalars whose type could hold a length, each with its size in bytes."""
+    types = {slot.name: manifest.concrete(slot.type) for slot in manifest.scalars}
+    return {name: _LENGTH_BYTES[element] for name, element in types.items() if element in _LENGTH_BYTES}
 
 
 def tensor_scalars(manifest: Manifest, new: Shapes, old: Shapes, scalars: Mapping[str, int]) -> dict[str, int]:

@@ -4,15 +4,13 @@ import math
 from collections.abc import Sequence
 from difflib import get_close_matches
 from itertools import pairwise
-from types import MappingProxyType
 from typing import Any, Self
 
 from cubekiln._errors import refusal
 from cubekiln._launch.elements import MisfitError, scalar_bytes
+from cubekiln._launch.extents import possible_lengths
 from cubekiln._records import Manifest
 from cubekiln._text import quoted
-
-_LENGTH_BYTES = MappingProxyType({"u32": 4, "i32": 4, "u64": 8, "i64": 8})
 
 
 class Info:
@@ -48,10 +46,9 @@ class Info:
     def integer_scalars(self) -> dict[str, int]:
         """Those that could be lengths."""
         integers = {}
-        for name, slot in self._slots.items():
-            size = _LENGTH_BYTES.get(self._manifest.concrete(slot.type))
-            if size:
-                integers[name] = int.from_bytes(self._fixed[slot.offset : slot.offset + size], "little")
+        for name, size in possible_lengths(self._manifest).items():
+            offset = self._slots[name].offset
+            integers[name] = int.from_bytes(self._fixed[offset : offset + size], "little")
         return integers
 
     def items(self, position: int) -> int:

@@ -48,6 +48,15 @@ def test_the_scalars_that_cubecl_gives_a_tensor_follow_it():
     ]
 
 
+@pytest.mark.parametrize("has_info", [False, True])
+def test_a_float_that_equals_an_old_length_is_not_taken_for_it(has_info):
+    manifest = manifest_of("cubekiln-1", "u32")
+    arguments = arrays([6], 1, [1]), {"count": 6, "factor": 6}
+    file = exported(manifest, *arguments) if has_info else edited(manifest, None, *arguments).document
+    edit = edited(manifest, file, {"a": np.zeros(8, np.float32)})
+    assert [note.partition(", which")[0] for note in edit.notes] == ["The scalar `count` is still 6"]
+
+
 def test_a_grid_that_was_not_a_unit_an_item_is_kept_with_a_note():
     manifest = manifest_of("cubecl-0.11", "u32")
     file = exported(manifest, arrays([1000], 1, [1]), {"count": 0, "factor": 0}, 2)
