@@ -11,11 +11,11 @@ from app.runtime.allocations import Allocation
 from app.runtime.launch import Buffer, Launch
 from app.runtime.results import ByteRanges
 from app.runtime.tensor_maps import TensorMapLayout
+from cubekiln._geometry import MAX_CUBE_COUNT, contiguous_strides
 from ir.cuda.manifest import Binding, Manifest
 from ir.cuda.targets import TARGETS
 from ir.diagnostics import Invalid, KernelError, Place, Report, quote, suggest
 
-MAX_CUBE_COUNT = (2**31 - 1, 65_535, 65_535)
 MAX_RANK = 64
 DEFAULT_MAX_BYTES = 256 * 2**20
 MAX_VALUES = 2**25
@@ -268,7 +268,7 @@ class _Packer:
             shape = [scalars] if given.shape is None else given.shape
             if len(shape) > MAX_RANK:
                 raise Invalid("launch-shape", f"A tensor may have {MAX_RANK} dimensions, not {len(shape)}.", "shape")
-            strides = tensor_maps.contiguous_strides(shape) if given.strides is None else given.strides
+            strides = contiguous_strides(shape) if given.strides is None else given.strides
             self._check_shape(shape, strides, scalars)
         self._set_word(binding.len_at, math.prod(shape) // lanes)
         self._set_word(binding.rank_at, len(shape))

@@ -7,6 +7,7 @@ from types import MappingProxyType
 
 from app.runtime.launch import Im2col, Swizzle, TensorMap
 from app.runtime.values import value_bits
+from cubekiln._geometry import contiguous_strides
 from cubekiln._gpu import layouts
 from cubekiln._gpu.layouts import DATA_TYPES as DATA_TYPES
 from cubekiln._gpu.layouts import TensorMapLayout as TensorMapLayout
@@ -16,10 +17,6 @@ from ir.diagnostics import Invalid, quote, suggest
 _CORNER_BITS = MappingProxyType({3: 16, 4: 8, 5: 5})
 _BLACKWELL_SM = 100
 _BLACKWELL_SWIZZLES = ("b128_atom_32b", "b128_atom_32b_flip_8b", "b128_atom_64b")
-
-
-def contiguous_strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 def strides_of(tensor_map: TensorMap) -> list[int]:

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any, get_args
 
 from cubekiln._errors import refusal
+from cubekiln._geometry import MAX_CUBE_COUNT
 from cubekiln._gpu import layouts
 from cubekiln._gpu.arrays import DeviceArray, describe
 from cubekiln._launch.bindings import Buffers, by_name, by_position, fitting, require_kind, wrong_count
@@ -16,7 +17,6 @@ from cubekiln._records import Binding, Manifest, Triple
 from cubekiln._tensor_map import Interleave, OobFill, Prefetch, Swizzle, TensorMap
 from cubekiln._text import quoted
 
-MAX_CUBE_COUNT = (2**31 - 1, 65_535, 65_535)
 _MODES = {"interleave": Interleave, "swizzle": Swizzle, "prefetch": Prefetch, "oob_fill": OobFill}
 _IM2COL = {"pixel_box_lower_corner", "pixel_box_upper_corner", "channels_per_pixel", "pixels_per_column"}
 

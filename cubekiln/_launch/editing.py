@@ -10,10 +10,11 @@ import msgspec
 import numpy as np
 
 from cubekiln._errors import refusal
+from cubekiln._geometry import contiguous_strides
 from cubekiln._launch import elements
 from cubekiln._launch.bindings import Buffers, by_name, by_position, fitting, position_of, require_kind, wrong_count
 from cubekiln._launch.elements import DTYPES, PAIRS, Array, MisfitError
-from cubekiln._launch.extents import Shapes, contiguous_strides, cubes_to_cover, grid, possible_lengths, tensor_scalars
+from cubekiln._launch.extents import Shapes, cubes_to_cover, grid, possible_lengths, tensor_scalars
 from cubekiln._launch.info import Info
 from cubekiln._records import BufferAnswer, Manifest
 from cubekiln._tensor_map import TensorMap

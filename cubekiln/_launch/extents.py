@@ -26,10 +26,6 @@ def grid(cube_count: int | Sequence[int]) -> list[Any]:
     return [*counts, *[1] * (3 - len(counts))]
 
 
-def contiguous_strides(shape: Sequence[int]) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
 def possible_lengths(manifest: Manifest) -> dict[str, int]:
     """The scalars whose type could hold a length, each with its size in bytes."""
     types = {slot.name: manifest.concrete(slot.type) for slot in manifest.scalars}

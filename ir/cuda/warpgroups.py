@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from ir.builder import Builder
 from ir.core import Op, Value
 from ir.cuda import ops
-from ir.declare import Effects, OpDef
+from ir.declare import OpDef
 from ir.dialects import mma, wgmma
 from ir.passes.pinned import PinnedItems
 from ir.passes.rewriter import Expansion
 from ir.types import HALVES, Pointer
-
-TOGETHER = Effects(orders=True, convergent=True)
 
 
 def _registers(array: Value) -> list[Value]:
@@ -29,7 +27,7 @@ def _product(b: Builder, op: Op) -> Sequence[Value]:
     types = ".".join(map(ops.ptx_type, (mma.element_of(accumulator), op.attrs["a_ty"], op.attrs["b_ty"])))
     shape = "m{}n{}k{}".format(*op.attrs["shape"])
     ptx = f"wgmma.mma_async.sync.aligned.{shape}.{types} {', '.join(fields)};"
-    return ops.instruction(b, ptx, (*sums, *a_operands, rhs), effects=TOGETHER)
+    return ops.instruction(b, ptx, (*sums, *a_operands, rhs), effects=wgmma.TOGETHER)
 
 
 def _switches(op: Op, is_in_registers: bool) -> list[str]:

@@ -35,6 +35,7 @@ FIELD_UNIT = 16
 FIELD_MASK = 0x3FFF
 SWIZZLE_ALIGNMENTS = {"None": 16, "B32": 256, "B64": 512, "B128": 1024}
 NEEDS = Needs(90, only=True)
+TOGETHER = Effects(orders=True, convergent=True)
 
 _MOST_N = 256
 _REGISTER_BYTES = 4
@@ -93,7 +94,6 @@ _DESCRIPTOR_OR_REGISTERS = TypeClass(
     "a `u64` descriptor, or a pointer to a Local array of 16 bytes", lambda ty: ty is U64 or _REGISTERS.accepts(ty), U64
 )
 _MAJORS = ("K", "MN")
-_TOGETHER = Effects(orders=True, convergent=True)
 
 DESCRIPTOR = OpDef(
     "matrix.wgmma_descriptor",
@@ -119,7 +119,7 @@ DESCRIPTOR = OpDef(
 FENCE = OpDef(
     "matrix.wgmma_fence",
     "Due before the first product, and after any other op has touched an accumulator or written A's registers.",
-    _TOGETHER,
+    TOGETHER,
     needs=NEEDS,
 )
 FENCE_OPERAND = OpDef(
@@ -149,12 +149,12 @@ MMA = OpDef(
     needs=NEEDS,
 )
 COMMIT_GROUP = OpDef(
-    "matrix.wgmma_commit_group", "Closes a group of the products since the last one.", _TOGETHER, needs=NEEDS
+    "matrix.wgmma_commit_group", "Closes a group of the products since the last one.", TOGETHER, needs=NEEDS
 )
 WAIT_GROUP = OpDef(
     "matrix.wgmma_wait_group",
     "Waits until the warpgroup's groups are complete.",
-    _TOGETHER,
+    TOGETHER,
     attributes=(Attribute("max_pending", "count", "How many of the latest groups may still be running."),),
     needs=NEEDS,
 )

@@ -12,7 +12,7 @@ from app.simulator.machine.barrier_objects import Channel
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
 from app.simulator.machine.regions import MemoryRegion, Touch, Transfer, Use
-from app.simulator.numerics.arrays import Array, as_bytes, subset
+from app.simulator.numerics.arrays import BYTE, Array, as_bytes, subset
 
 _RIVALS = {
     Use.READ: (Use.ATOMIC_WRITE,),
@@ -24,7 +24,6 @@ _RIVALS = {
     Use.PENDING_WRITE: (Use.ATOMIC_WRITE, Use.READ, Use.ATOMIC_READ),
 }
 """What each use conflicts with, besides plain writes."""
-_BYTE = np.dtype(np.uint8)
 
 
 def is_watched(touch: Touch) -> bool:
@@ -35,7 +34,7 @@ def is_watched(touch: Touch) -> bool:
 
 def changes_nothing(touch: Touch, rows: Array, positions: Array) -> Array:
     """For some positions of a write that is about to be made."""
-    same: Array = touch.view(_BYTE).take(touch.slots[positions], axis=0) == as_bytes(subset(rows, positions))
+    same: Array = touch.view(BYTE).take(touch.slots[positions], axis=0) == as_bytes(subset(rows, positions))
     return np.asarray(same.all(axis=1))
 
 

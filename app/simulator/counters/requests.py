@@ -24,14 +24,13 @@ from app.simulator.machine.layout import FIRST_BUFFER, METADATA, REGION_SHIFT, S
 from app.simulator.machine.memory import Memory
 from app.simulator.machine.regions import Request, Use
 from app.simulator.machine.threads import WARP
-from app.simulator.numerics.arrays import Array, spread
+from app.simulator.numerics.arrays import LOW_32_BITS, Array, spread
 
 Action = Literal["load", "store", "atomic"]
 _MOST_LANES_NOTED = 1 << 18
 _LANES_IN_A_NOTE = 128
 """What a note's own objects weigh."""
 _ROWS_OF_A_TILE = 8
-_LOW_32_BITS = 0xFFFF_FFFF
 
 
 class _Names(NamedTuple):
@@ -196,7 +195,7 @@ def _requests_of(note: _Note) -> Iterator[tuple[Shape, Array]]:
         return
     regions = rows >> REGION_SHIFT
     in_buffers = np.where((regions == METADATA) | (regions >= FIRST_BUFFER), rows, IDLE)
-    in_shared = np.where(regions == SHARED, rows & _LOW_32_BITS, IDLE)
+    in_shared = np.where(regions == SHARED, rows & LOW_32_BITS, IDLE)
     for its_shape, its_rows in ((shape, in_buffers), (shape._replace(space="shared"), in_shared)):
         is_active = (its_rows != IDLE).any(axis=1)
         if is_active.any():

@@ -20,7 +20,7 @@ from app.simulator.machine.group import Group
 from app.simulator.machine.regions import Request, Use
 from app.simulator.machine.threads import WARP
 from app.simulator.numerics import tiles
-from app.simulator.numerics.arrays import Array, spread
+from app.simulator.numerics.arrays import BYTE, Array, spread
 from app.simulator.numerics.fragments import ELEMENT_BITS, Fragment, join_elements, split_elements
 from app.simulator.ptx.syntax import UnsupportedError
 
@@ -30,7 +30,6 @@ _WORD_BYTES = 4
 _PACKED_BITS = MappingProxyType({"b4x16_p64": 4, "b6x16_p32": 6})
 _WMMA_ALIGNMENT = 16
 """NVIDIA's docs ask for 32, but allow rows 16 bytes apart, and cubek starts fragments at such rows."""
-_BYTE = np.dtype(np.uint8)
 _WORD = np.dtype(np.uint32)
 
 
@@ -156,7 +155,7 @@ def _load_together(group: Group, request: Request, addresses: Array, lanes: Arra
     """The whole warp makes the access, so it is ordered after, and before, what any of its lanes does."""
     group.batch.events.planes_synced(group.lanes)
     memory = group.batch.memory
-    data = spread(memory.load(memory.resolve(request, addresses, lanes), _BYTE), len(lanes))
+    data = spread(memory.load(memory.resolve(request, addresses, lanes), BYTE), len(lanes))
     group.batch.events.planes_synced(group.lanes)
     return data
 

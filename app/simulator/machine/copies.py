@@ -13,9 +13,7 @@ from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
 from app.simulator.machine.memory import Memory
 from app.simulator.machine.regions import Part, Request, Touch, Transfer, Use
-from app.simulator.numerics.arrays import Array, spread
-
-_BYTE = np.dtype(np.uint8)
+from app.simulator.numerics.arrays import BYTE, Array, spread
 
 
 @dataclass(slots=True)
@@ -53,10 +51,10 @@ class Copies:
 
     def read(self, request: Request, addresses: Array, lanes: Array) -> tuple[Array, list[Transfer]]:
         """Start on the source. Gives a row of bytes for each access."""
-        rows = np.empty((len(lanes), request.size), _BYTE)
+        rows = np.empty((len(lanes), request.size), BYTE)
         transfers = []
         for positions, touch in self._memory.resolve(request, addresses, lanes) if len(lanes) else ():
-            rows[slice(None) if positions is None else positions] = self._memory.read(touch, _BYTE)
+            rows[slice(None) if positions is None else positions] = self._memory.read(touch, BYTE)
             if touch.region.storage.is_written:
                 transfers.append(self._start(touch))
         return rows, transfers
@@ -88,7 +86,7 @@ class Copies:
         storage = touch.region.storage
         if storage.landing is None:
             self._meter.allocate(len(storage.data))
-            storage.landing = np.zeros(len(storage.data), _BYTE)
+            storage.landing = np.zeros(len(storage.data), BYTE)
         storage.copies_landing += len(touch.slots)
         touch.fill(storage.landing, 0xFF)
 

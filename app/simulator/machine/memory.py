@@ -11,13 +11,11 @@ from app.simulator.machine.faults import FaultError, items, who
 from app.simulator.machine.layout import LOCAL, PARAMETERS, REGION_SHIFT, SHARED, VariableLayout, Window, region_base
 from app.simulator.machine.regions import MemoryRegion, Piece, Request, Storage, Touch, Use
 from app.simulator.machine.threads import Threads
-from app.simulator.numerics.arrays import Array, partition, spread, subset
+from app.simulator.numerics.arrays import BYTE, LOW_32_BITS, Array, partition, spread, subset
 
-_LOW_32_BITS = 0xFFFF_FFFF
 _SPACES_AMONG_GENERIC = {SHARED: "shared", LOCAL: "local", PARAMETERS: "param"}
 _KINDS_OF_ARRAY = {"shared": "shared array", "local": "local array"}
 _WRITES = (Use.WRITE, Use.ATOMIC_WRITE, Use.PENDING_WRITE)
-_BYTE = np.dtype(np.uint8)
 
 
 def _bounds(addresses: Array) -> tuple[int, int]:
@@ -74,8 +72,8 @@ class Memory:
         rows = touch.view(dtype).take(slots, axis=0)
         if storage.copies_landing:
             # All ones is a NaN in every float type, so a missing wait spoils the results too.
-            bytes_read = rows.view(_BYTE)
-            bytes_read |= touch.view(_BYTE, storage.landing).take(slots, axis=0)
+            bytes_read = rows.view(BYTE)
+            bytes_read |= touch.view(BYTE, storage.landing).take(slots, axis=0)
         return rows
 
     def store(self, pieces: list[Piece], rows: Array) -> None:
@@ -96,7 +94,7 @@ class Memory:
         """Faults on an access that is out of bounds or misaligned."""
         space = request.space
         if space in self._windows:
-            within = addresses & _LOW_32_BITS
+            within = addresses & LOW_32_BITS
             return self._in_space(request, within, lanes, self._windows[space], self._window_shifts[space])
         if space == "param":
             return [(None, self._touch(request, self._regions[PARAMETERS], addresses, lanes, _bounds(addresses)))]

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+BYTE = np.dtype(np.uint8)
+LOW_32_BITS = 0xFFFF_FFFF
 
 
 def spread(values: Array, count: int) -> Array:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from ir.builder import Builder
 from ir.core import Op, Value
 from ir.cuda import ops
-from ir.cuda.warpgroups import TOGETHER
 from ir.declare import OpDef
 from ir.dialects import bitwise, general, pending, tma, wgmma
 from ir.passes.rewriter import Expansion
@@ -29,7 +28,7 @@ def _descriptor(b: Builder, op: Op) -> Value:
 
 
 def _together(ptx: str) -> Expansion:
-    return lambda b, op: ops.instruction(b, ptx.format(**op.attrs), effects=TOGETHER)
+    return lambda b, op: ops.instruction(b, ptx.format(**op.attrs), effects=wgmma.TOGETHER)
 
 
 def _no_token(b: Builder, op: Op) -> Value:

@@ -13,11 +13,10 @@ import numpy as np
 
 from app.simulator.checks.ordering.clocks import Snapshot
 from app.simulator.machine.budget import Meter
-from app.simulator.numerics.arrays import Array, partition, run_starts
+from app.simulator.numerics.arrays import LOW_32_BITS, Array, partition, run_starts
 
 ANY_CUBE = -1
 """The reach of a path on which every fence and atomic has device scope. Any other path stays within one cube."""
-_LOW_32_BITS = 0xFFFF_FFFF
 _MOST_CLOCKS_KEPT = 50_000
 
 
@@ -86,9 +85,7 @@ class ReleaseGraph:
         are_two = (left != right) & (left != 0) & (right != 0)
         if are_two.any():
             pairs, which = np.unique(left[are_two] << 32 | right[are_two], return_inverse=True)
-            joined[are_two] = self._append(Joins(pairs >> 32, pairs & _LOW_32_BITS), len(pairs), 2 * pairs.nbytes)[
-                which
-            ]
+            joined[are_two] = self._append(Joins(pairs >> 32, pairs & LOW_32_BITS), len(pairs), 2 * pairs.nbytes)[which]
         return joined
 
     def join_by_team(self, teams: Array, nodes: Array, count: int) -> Array:
@@ -96,7 +93,7 @@ class ReleaseGraph:
         pairs = ((np.arange(len(nodes))[:, None] * count + teams) << 32 | nodes)[nodes != 0]
         pairs = np.unique(pairs[run_starts(pairs)])
         places = pairs >> 32
-        members = pairs & _LOW_32_BITS
+        members = pairs & LOW_32_BITS
         while not (starts := run_starts(places)).all():
             positions = np.arange(len(places))
             is_second = (positions - np.maximum.accumulate(positions * starts)) % 2 == 1

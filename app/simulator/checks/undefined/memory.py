@@ -11,10 +11,9 @@ from app.simulator.checks.undefined.origins import ORIGIN, SPOILT, Origin, Origi
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
 from app.simulator.machine.regions import MemoryRegion, Storage, Touch, Use
-from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.arrays import BYTE, Array
 
 MOST_RANGES = 4_096
-_BYTE = np.dtype(np.uint8)
 
 
 class Marks(NamedTuple):
@@ -36,7 +35,7 @@ class MemoryMarks(Observer):
         if storage not in self._marks:
             size = len(storage.data)
             self._meter.allocate(size * (1 + ORIGIN.itemsize))
-            self._marks[storage] = Marks(np.zeros(size, _BYTE), np.zeros(size, ORIGIN))
+            self._marks[storage] = Marks(np.zeros(size, BYTE), np.zeros(size, ORIGIN))
         return self._marks[storage]
 
     def batch_ended(self) -> None:
@@ -68,13 +67,13 @@ class MemoryMarks(Observer):
 
     def are_at(self, touch: Touch) -> bool:
         marks = self._marks.get(touch.region.storage)
-        return marks is not None and bool(touch.view(_BYTE, marks.bits).take(touch.slots, axis=0).any())
+        return marks is not None and bool(touch.view(BYTE, marks.bits).take(touch.slots, axis=0).any())
 
     def take(self, touch: Touch) -> Marks:
         """A row of bytes for each access."""
         shape = len(touch.slots), touch.request.size
         if touch.region.storage not in self._marks:
-            return Marks(np.zeros(shape, _BYTE), np.zeros(shape, ORIGIN))
+            return Marks(np.zeros(shape, BYTE), np.zeros(shape, ORIGIN))
         bits, origins = (table.reshape(-1, shape[1])[touch.slots] for table in self._marks[touch.region.storage])
         return Marks(bits, origins * (bits != 0))
 
