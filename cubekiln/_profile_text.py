@@ -86,7 +86,8 @@ def _table(totals: Mapping[str, int]) -> Iterator[str]:
         ideal = totals[row.other] if row in _GLOBAL else actual - totals[row.other]
         unit = "sectors" if row in _GLOBAL else "wavefronts"
         yield f"{row.name:<20}{totals[row.requests]:>14,}{actual:>14,}{ideal:>14,} {unit}"
-    yield ""
+    if rows:
+        yield ""
     for counter, count in totals.items():
         if count and counter not in _IN_THE_TABLE:
             yield f"{_words(counter):<20}{count:>14,}"

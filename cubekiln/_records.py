@@ -275,8 +275,6 @@ class Verdict(Record, frozen=True, kw_only=True):
 
     def profile(self, file: Path | None = None, most_ops: int = _profile_text.SHOWN_OPS) -> str:
         lines = [_profile_text.report(self.counters, file, most_ops)] if self.counters else []
-        if self.counters and self.status != "ok":
-            lines.append("The run did not reach its end, so these counts are incomplete.")
         return "\n".join([*lines, self.summary()])
 
 

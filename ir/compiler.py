@@ -34,6 +34,7 @@ __all__ = [
     "build",
     "canonical",
     "check",
+    "declaration_of",
     "locate",
     "lower",
     "op_catalog",

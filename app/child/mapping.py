@@ -12,12 +12,14 @@ from ir.compiler import Build
 
 def op_map(artifact: Artifact, build: Build) -> OpMap:
     """The artifact must have its `sass`."""
-    ptx, with_lines = artifact.outputs["ptx"].decode(), replace(artifact.options, line_info=True)
+    ptx = artifact.outputs["ptx"].decode()
+    with_lines = replace(artifact.options, line_info=True)
     if artifact.table is None:
         nvrtc.load()
         with no_new_files():
             twin = nvrtc.compile_cuda(build.cuda.source, build.target, with_lines)
-        twin_cubin, twin_ops = twin.cubin, line_ops.of_nvrtc_ptx(twin.ptx, build.cuda.origins)
+        twin_cubin = twin.cubin
+        twin_ops = line_ops.of_nvrtc_ptx(twin.ptx, build.cuda.origins)
         ptx_ops = line_ops.of_shipped_ptx(ptx, twin.ptx, twin_ops)
     else:
         with no_new_files():

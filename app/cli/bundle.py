@@ -16,11 +16,12 @@ from app.cli.backend import Order, Result, ServiceError
 from app.cli.bundle_format import Build, ExportedKernel
 from app.cli.choose import open_backend
 from app.cli.flags import KERNEL_PATH, OUTPUT_FILE, TARGET, backend_flags, from_flags
-from app.cli.gate import raise_service_faults
-from app.cli.inputs import KernelFile, find_kernels
+from app.cli.gate import kernels_in, raise_service_faults
+from app.cli.inputs import KernelFile
 from app.models.requests import CompileOptions
 from app.problems import refuse
 from app.service.archive import FILE_NAMES, MANIFEST
+from cubekiln._text import printable
 from ir.cuda.emit.lexical import BLANK_HASH
 from ir.cuda.manifest import Manifest
 from ir.cuda.targets import DEFAULT_TARGET
@@ -59,9 +60,7 @@ def bundle_command(paths: Sequence[Path], out: Path, skip_unsupported: bool, **f
 
     Exits as `compile` does. If a kernel fails, nothing is written.
     """
-    files = [_ExportedFile(file.path, file.stem) for file in find_kernels(paths, [out])]
-    if not files:
-        raise click.UsageError("There is no .json file in the folders given.")
+    files = [_ExportedFile(file.path, file.stem) for file in kernels_in(paths, out)]
     options = from_flags(CompileOptions, flags)
     targets = list(dict.fromkeys(flags["target"]))
     results, builds = asyncio.run(_compile(files, targets, options, flags))
@@ -78,7 +77,7 @@ def bundle_command(paths: Sequence[Path], out: Path, skip_unsupported: bool, **f
 
     data = bundle_format.encode(builds, options.model_dump())
     reports.write(out, data)
-    click.echo(f"Wrote {reports.printable(out)}: {len(data):,} bytes.")
+    click.echo(f"Wrote {printable(out)}: {len(data):,} bytes.")
     for target in targets:
         count = len({build.identity for build in builds if build.manifest.target == target})
         left_out = sum(result.target == target for result in skipped)

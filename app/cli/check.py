@@ -89,7 +89,7 @@ def check_command(paths: Sequence[Path], **flags: Any) -> None:
     launch, or a failed budget. 0, 2 and 3 are as for `compile`.
     """
     named = [path.with_suffix(".json") if path.suffix == LAUNCH_SUFFIX and path.is_file() else path for path in paths]
-    kernels = kernels_in(named, flags)
+    kernels = kernels_in(named, flags["baseline"])
     files = [file for file in kernels if launch_beside(file.path).exists()]
     if not files:
         raise click.UsageError(f"No kernel NAME.json has a NAME{LAUNCH_SUFFIX} beside it, so nothing can be checked.")

@@ -41,7 +41,7 @@ def compile_command(paths: Sequence[Path], **flags: Any) -> None:
     Exits with 0 if all compiled, 1 if a kernel or a budget failed, 2 on wrong usage, and 3 if the service could not
     be reached, refused the token, or failed.
     """
-    files = kernels_in(paths, flags)
+    files = kernels_in(paths, flags["out"], flags["baseline"])
     limits = {
         figures.REGISTERS: flags["max_registers"],
         figures.STACK: flags["max_stack_bytes"],

@@ -9,6 +9,7 @@ import click
 from app.cli import reports
 from app.cli.flags import INPUT_FILE, OUTPUT_FILE
 from app.cli.inputs import read_bytes
+from app.cli.texts import messages
 from app.models import documents
 from app.problems import ProblemError
 from ir.diagnostics import KernelError
@@ -27,7 +28,7 @@ def convert_command(kernel: Path, out: Path | None) -> None:
         written = compiler.with_locations(compiler.read(documents.parse(read_bytes(kernel))))
     except (ProblemError, KernelError) as fault:
         refusal = fault.problem if isinstance(fault, ProblemError) else fault
-        reports.complain(reports.messages(kernel, refusal.diagnostics, refusal.truncated))
+        reports.complain(messages(kernel, refusal.diagnostics, refusal.truncated))
         sys.exit(1)
     text = _laid_out(json.loads(written), "") + "\n"
     if out:

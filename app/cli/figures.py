@@ -34,8 +34,6 @@ OCCUPANCY = Figure("occupancy", "has an occupancy of {}", "min_occupancy", "--mi
 CONFLICTS = Figure("conflicts", "has {} bank conflicts", "max_conflicts", "--max-conflicts")
 WASTED_SECTORS = Figure("wasted sectors", "wastes {} sectors", "max_wasted_sectors", "--max-wasted-sectors")
 
-OF_A_COMPILE = (REGISTERS, STACK, SPILLS, SHARED, OCCUPANCY)
-
 
 def of_resources(used: Resources) -> Figures:
     figures: dict[Figure, float] = {

@@ -36,9 +36,9 @@ def gate_flags(command: F) -> F:
     return together(*flags)(command)
 
 
-def kernels_in(paths: Sequence[Path], flags: dict[str, Any]) -> list[KernelFile]:
-    """A baseline among them is no kernel."""
-    files = find_kernels(paths, [path for path in (flags.get("out"), flags["baseline"]) if path])
+def kernels_in(paths: Sequence[Path], *ours: Path | None) -> list[KernelFile]:
+    """`ours` are the command's outputs and its baseline, which hold no kernels."""
+    files = find_kernels(paths, filter(None, ours))
     if not files:
         raise click.UsageError("There is no .json file in the folders given.")
     return files

@@ -14,9 +14,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from app.cli.backend import Result
-from app.cli.figures import OF_A_COMPILE, Figure
-from app.cli.texts import messages as messages
-from cubekiln._text import printable as printable
+from app.cli.figures import Figure
+from cubekiln._text import printable
 
 JSON_VERSION = 1
 
@@ -42,7 +41,7 @@ def progress(total: int, doing: str = "Compiling") -> Iterator[Callable[[Result]
         yield advance
 
 
-def print_table(results: Sequence[Result], figures: Sequence[Figure] = OF_A_COMPILE) -> None:
+def print_table(results: Sequence[Result], figures: Sequence[Figure]) -> None:
     columns = [Column(figure.heading, justify="right") for figure in figures]
     table = Table(Column("file", overflow="fold"), "target", *columns, "result", box=None, pad_edge=False)
     for result in results:

@@ -38,7 +38,7 @@ def run(program: Code, launch: PackedLaunch, budget: Budget | None = None, plan:
     refuse_unsimulated_maps(launch.tensor_maps)
     plan = plan or Plan()
     is_auto = plan.schedules == "auto"
-    count = plan.schedules if isinstance(plan.schedules, int) else AUTO_SCHEDULES if _has_atomics(program) else 1
+    count = _count_of_orders(program, plan)
     plan = replace(plan, schedules=count)
     meter = Meter(budget or Budget())
     first = run_in_order(program, launch, plan, meter)
@@ -53,6 +53,12 @@ def run(program: Code, launch: PackedLaunch, budget: Budget | None = None, plan:
         if other.result.status == "ok" and (difference := _difference(first, other, program, launch)):
             merged.add_difference(difference, seed)
     return merged.finished(program.has_table)
+
+
+def _count_of_orders(code: Code, plan: Plan) -> int:
+    if isinstance(plan.schedules, int):
+        return plan.schedules
+    return AUTO_SCHEDULES if _has_atomics(code) else 1
 
 
 def _has_atomics(code: Code) -> bool:

@@ -52,7 +52,8 @@ def _simplified(
 def _promoted(
     kernel: Kernel, options: Options, sugar: Mapping[OpDef, Expansion], worth_unrolling: Collection[Op] | None
 ) -> tuple[Kernel, bool]:
-    spaces, in_memory = checked_spaces(kernel), set[int]()
+    spaces = checked_spaces(kernel)
+    in_memory: set[int] = set()
     to_pin = pinned_by_name(kernel)
     for attempt in range(_MOST_ATTEMPTS + 1):
         if attempt == _MOST_ATTEMPTS:

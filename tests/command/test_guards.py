@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from app.cli import markdown
 from app.cli.backend import Result
-from app.cli.figures import OF_A_COMPILE
+from app.cli.figures import REGISTERS
 from app.cli.inputs import KernelFile
 from tests.service.kernels import example, scale
 
@@ -134,7 +134,7 @@ def test_a_guard_that_cannot_be_read_is_wrong_usage(compile_, save, flag, text, 
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.text(st.sampled_from("`|\\<>[]()*_~&#@!\n\r $a") | st.characters(exclude_categories=()), min_size=1))
 def test_a_name_stays_text_in_markdown(name):
-    text = markdown.changes("title", [Result(KernelFile(Path(f"{name}.json")), "sm_90", [])], OF_A_COMPILE, None)
+    text = markdown.changes("title", [Result(KernelFile(Path(f"{name}.json")), "sm_90", [])], [REGISTERS], None)
     _, (first, *others) = table_of(text.encode().decode())
     assert ([token.type for token in first], others[0][0].content, others[-1][0].content) == (
         ["code_inline"],

@@ -55,9 +55,8 @@ class Issue:
                 counts[line]["instructions"] += tally.planes
             for instruction in section.instructions:
                 if work := operations_of(instruction):
-                    counts[instruction.line][work.counter] += work.amount * (
-                        tally.planes if work.by_plane else tally.lanes
-                    )
+                    times = tally.planes if work.by_plane else tally.lanes
+                    counts[instruction.line][work.counter] += work.amount * times
             if section.branch and not section.branch.is_predication:
                 counts[section.branch.line]["branches"] += tally.planes
                 counts[section.branch.line]["divergent_branches"] += tally.divergent_planes

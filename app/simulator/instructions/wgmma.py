@@ -92,8 +92,8 @@ def _take_switches(ins: Decoder, types: list[str], has_a_tile: bool) -> _Switche
     adds, *rest = ins.expect(4 + signs + transposes)[3:]
     numbers = list(map(ins.constant, rest))
     sign = numbers[0] * numbers[1] if signs else 1
-    flags = [0, 0, *numbers[signs:]]
-    return _Switches(ins.source(adds, "pred"), sign, bool(flags[-2]), bool(flags[-1]))
+    *_, transposes_a, transposes_b = [0, 0, *numbers[signs:]]  # B's flag comes last, and either may be absent.
+    return _Switches(ins.source(adds, "pred"), sign, bool(transposes_a), bool(transposes_b))
 
 
 def _product(ins: Decoder) -> tuple[Step, Step]:

@@ -60,7 +60,8 @@ def _parameter_block(layout: VariableLayout, launch: PackedLaunch) -> bytes:
     block = bytearray(layout.parameter_bytes)
     addresses = {binding: _address(binding, each) for each in launch.allocations for binding in each.offsets}
     for declared, parameter in zip(layout.parameters, layout.manifest.parameters, strict=True):
-        offset, value = layout.place(declared)[1], _argument(parameter, launch, addresses)[: declared.size]
+        _, offset = layout.place(declared)
+        value = _argument(parameter, launch, addresses)[: declared.size]
         block[offset : offset + len(value)] = value
     return bytes(block)
 

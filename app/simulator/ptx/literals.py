@@ -26,7 +26,8 @@ def type_bytes(name: str) -> int:
 
 def literal_bits(text: str, type_name: str) -> int:
     """The bits that a literal has as a value of this type."""
-    size, prefix = type_bytes(type_name), text[:2].lower()
+    size = type_bytes(type_name)
+    prefix = text[:2].lower()
     value = 32 if text == "WARP_SZ" else integer_literal(text)
     if value is not None and type_name not in ("f32", "f64"):
         return int(value != 0) if type_name == "pred" else value % 256**size

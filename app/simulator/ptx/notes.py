@@ -17,7 +17,6 @@ UNDEFINED = "ck_undefined"
 """Gives an item of an array in registers that nothing has written."""
 DECLARED = "ck_declared"
 """An array in local memory starts anew, with its address."""
-MARKERS = (OVERRUN, CAUGHT, UNDEFINED, DECLARED)
 
 
 def site_of(op: int | None) -> int:

@@ -40,7 +40,8 @@ def _nearness(written: str, name: str) -> float:
 
 def _takes(definition: OpDef, types: Mapping[str, Type]) -> bool:
     for operand in definition.operands:
-        ty, rule = types.get(operand.name, UNKNOWN), operand.type
+        ty = types.get(operand.name, UNKNOWN)
+        rule = operand.type
         deciding = rule.operand if isinstance(rule, Like) and rule.is_same else operand.name
         if ty is not UNKNOWN and not definition.accepts(deciding, ty):
             return False

@@ -85,7 +85,8 @@ class ReleaseGraph:
         are_two = (left != right) & (left != 0) & (right != 0)
         if are_two.any():
             pairs, which = np.unique(left[are_two] << 32 | right[are_two], return_inverse=True)
-            joined[are_two] = self._append(Joins(pairs >> 32, pairs & LOW_32_BITS), len(pairs), 2 * pairs.nbytes)[which]
+            nodes = self._append(Joins(pairs >> 32, pairs & LOW_32_BITS), len(pairs), 2 * pairs.nbytes)
+            joined[are_two] = nodes[which]
         return joined
 
     def join_by_team(self, teams: Array, nodes: Array, count: int) -> Array:

@@ -38,9 +38,7 @@ function report({ kernel, answer }) {
         `An estimate, from ${count(counters.cubes_run)} of ${counted(counters.cubes, "cube")}.`,
       ),
     totals(counters),
-    problems.length === 0 &&
-      status === "ok" &&
-      el("p", { class: "banner good" }, "No access wastes a sector or has a bank conflict."),
+    problems.length === 0 && el("p", { class: "banner good" }, "No access wastes a sector or has a bank conflict."),
     problems.slice(0, MOST_PICTURES).map((alike) => problemCard(kernel, alike)),
     problems.length > MOST_PICTURES &&
       el("p", {}, `Those are the worst ${MOST_PICTURES} of ${count(problems.length)}. The table has the others.`),
