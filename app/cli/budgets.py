@@ -106,11 +106,11 @@ def _entries_of(path: Path) -> list[_Entry]:
     for entry in entries:
         if not Path(entry.kernel).parts:
             raise click.UsageError(printable(f"{path}: `kernel` is empty. Leave it out to mean every kernel."))
-        if entry == _Entry(entry.kernel, entry.target):
-            raise click.UsageError(printable(f"{path}: the budget for {quoted(entry.kernel)} sets no limit."))
         if not any(fnmatchcase(target, entry.target) for target in TARGETS):
             message = f"{path}: no target matches {quoted(entry.target)}. There are: {', '.join(TARGETS)}."
             raise click.UsageError(printable(message))
+        if entry == _Entry(entry.kernel, entry.target):
+            raise click.UsageError(printable(f"{path}: the budget for {quoted(entry.kernel)} sets no limit."))
     return entries
 
 
