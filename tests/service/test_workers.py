@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import app
+import cubekiln
 import ir
 from tests.service.daemons import eventually
 from tests.service.kernels import endless, launch, misspelt, places, scale, slow
@@ -94,7 +95,7 @@ def test_a_request_does_not_wait_behind_a_batch(api, work):
 
 
 def test_a_worker_of_another_version_takes_nothing_but_a_batch_left_behind(api, work, tmp_path):
-    for package in app, ir:
+    for package in app, cubekiln, ir:
         shutil.copytree(Path(package.__file__).parent, tmp_path / "next" / package.__name__)
     with (tmp_path / "next" / "ir" / "limits.py").open("a") as source:
         source.write("# The next release.\n")
