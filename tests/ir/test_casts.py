@@ -46,7 +46,7 @@ def samples(scalar):
         2.0**127,
     ]
     with np.errstate(over="ignore"):
-        middle = np.array([*ties, *limits, 2.0**-10, 2.0**-17, 2.0**-25, 2.0**-127]).astype(DTYPES[scalar])
+        middle = np.array([*ties, *limits, 2.0**-10, 2.0**-17, 2.0**-25, 2.0**-127], float).astype(DTYPES[scalar])
         around = [np.nextafter(middle, np.array(way, middle.dtype)) for way in (0, np.inf)]
     return np.concatenate([edges(scalar), middle, -middle, *around])
 
