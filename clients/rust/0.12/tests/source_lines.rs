@@ -20,6 +20,17 @@ fn reverse(values: &mut [u32]) {
 }
 
 #[cube(launch)]
+fn add_neighbours(values: &mut [u32]) {
+    let mut staged = Shared::<[u32]>::new_slice(64usize);
+    let unit = UNIT_POS as usize;
+    staged[unit] = 1;
+    #[unroll]
+    for distance in 1..4usize {
+        values[unit] += staged[(unit + distance) % 64];
+    }
+}
+
+#[cube(launch)]
 fn expect_bytes(values: &mut [u32]) {
     Barrier::shared(1u32, true).arrive_and_expect_tx(1, 0);
     values[0] = 1;
@@ -45,8 +56,8 @@ fn a_refusal_shows_the_line_at_fault() {
     assert!(report.contains("needs sm_90") && report.contains(&format!("{} | {code}", line_of(code))), "{report}");
 }
 
-#[test]
-fn a_race_shows_the_file_the_line_and_the_text_of_both_accesses() {
+/// What a strict client says of a launch of 64 units on 64 values.
+fn report_of(launch: impl FnOnce(&Client, CubeCount, CubeDim, BufferArg)) -> String {
     let mut settings = Settings::from_env().unwrap();
     settings.device = RunOn::Simulator;
     settings.strict = true;
@@ -54,9 +65,20 @@ fn a_race_shows_the_file_the_line_and_the_text_of_both_accesses() {
     let values = client.create_from_slice(u32::as_bytes(&[0; 64]));
     // SAFETY: the length is the allocation's.
     let argument = unsafe { BufferArg::from_raw_parts(values.clone(), 64) };
-    reverse::launch(&client, CubeCount::new_single(), CubeDim::new_1d(64), argument);
+    launch(&client, CubeCount::new_single(), CubeDim::new_1d(64), argument);
+    client.read_one(values).unwrap_err().to_string()
+}
 
-    let report = client.read_one(values).unwrap_err().to_string();
+#[test]
+fn the_races_of_an_unrolled_line_are_shown_once() {
+    let report = report_of(add_neighbours::launch);
+    assert_eq!(report.matches("error[race]").count(), 1, "{report}");
+    assert!(report.contains("And 2 more of this kind at the same lines."), "{report}");
+}
+
+#[test]
+fn a_race_shows_the_file_the_line_and_the_text_of_both_accesses() {
+    let report = report_of(reverse::launch);
     assert!(report.contains("error[race]: The read of `staged`["), "{report}");
     for (code, label) in [("    row[63 - unit]", "^ read"), ("    staged[unit] = values[unit];", "- write")] {
         let line = line_of(code);

@@ -1,7 +1,7 @@
 //! Puts the service's diagnostics and findings into words.
 
 use crate::{
-    answers::{Diagnostic, Finding, Run},
+    answers::{Diagnostic, Finding, Frame, Run},
     service::CallError,
     snippet,
 };
@@ -37,9 +37,31 @@ pub fn trouble(kernel: &str, run: &Run) -> Option<String> {
         "fault" => format!("Kernel `{kernel}` stopped at a fault:"),
         status => format!("Kernel `{kernel}` did not finish: {}", run.reason.as_deref().unwrap_or(status)),
     };
-    let findings = run.findings.iter().map(|finding| describe("error", finding));
-    let warnings = run.warnings.iter().map(|warning| describe("warning", warning));
-    Some([heading].into_iter().chain(findings).chain(warnings).collect())
+    Some(heading + &describe_all("error", &run.findings) + &describe_all("warning", &run.warnings))
+}
+
+/// An unrolled loop makes many ops of one line, and each may have a finding of its own.
+fn describe_all(severity: &str, findings: &[Finding]) -> String {
+    let mut text = String::new();
+    for (index, finding) in findings.iter().enumerate() {
+        if findings[..index].iter().any(|earlier| is_at_same_lines(earlier, finding)) {
+            continue;
+        }
+        text += &describe(severity, finding);
+        let repeats = findings[index + 1..].iter().filter(|later| is_at_same_lines(later, finding)).count();
+        if repeats > 0 {
+            text += &format!("\n    And {repeats} more of this kind at the same lines.");
+        }
+    }
+    text
+}
+
+fn is_at_same_lines(one: &Finding, other: &Finding) -> bool {
+    fn places(finding: &Finding) -> Option<Vec<&Frame>> {
+        finding.accesses.iter().map(|access| Some(&access.source.as_ref()?.place)).collect()
+    }
+    let is_located = places(one).is_some_and(|places| !places.is_empty());
+    is_located && (&one.kind, &one.array, places(one)) == (&other.kind, &other.array, places(other))
 }
 
 fn describe(severity: &str, finding: &Finding) -> String {
