@@ -7,7 +7,13 @@ use cubekiln::{CubekilnRuntime, Runtime};
 
 use crate::{assert_mentions, client, kernels::*};
 
-const BOTH_ACCESSES: [&str; 5] = ["`reverse_", "race: ", "races with", "\n    read: ", "\n    write: "];
+/// With CubeCL 0.12 the accesses are lines of Rust, and with 0.11 ops.
+fn both_accesses() -> [&'static str; 5] {
+    match env!("CARGO_PKG_NAME") {
+        "cubekiln" => ["`reverse_", "race: ", "races with", "\n    read: ", "\n    write: "],
+        _ => ["`reverse_", "error[race]: ", "races with", "^ read\n", "- write\n"],
+    }
+}
 
 #[test]
 #[ignore = "a user's test of a racy kernel, which the next two tests run"]
@@ -31,14 +37,14 @@ fn run_users_test(strict: &str) -> (bool, String, String) {
 fn a_race_fails_a_strict_test_and_names_the_kernel_and_both_accesses() {
     let (passed, report, _) = run_users_test("1");
     assert!(!passed);
-    assert_mentions(&report, &BOTH_ACCESSES);
+    assert_mentions(&report, &both_accesses());
 }
 
 #[test]
 fn a_race_is_otherwise_logged() {
     let (passed, _, log) = run_users_test("0");
     assert!(passed);
-    assert_mentions(&log, &BOTH_ACCESSES);
+    assert_mentions(&log, &both_accesses());
 }
 
 #[test]
