@@ -70,7 +70,7 @@ def contents(array: Array, element: str) -> dict[str, object]:
     if element == PAIRS or (is_small_float(dtype) and array.dtype != dtype):
         _require_exact_integers(array, element)
         reals = _numbers(array, element).astype(np.float64).ravel()  # The service rounds these once, and NumPy twice.
-        return {"values": [real if math.isfinite(real) else _spelt(real) for real in reals.tolist()]}
+        return {"values": [_plain_real(real) for real in reals.tolist()]}
     return {"data": base64.b64encode(converted(array, element).tobytes()).decode()}
 
 
@@ -102,13 +102,14 @@ def plain_number(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain_number(part) for part in value]
     if isinstance(value, numbers.Real) and not isinstance(value, int):
-        real = float(value)  # `tolist` leaves a long double as it is.
-        return real if math.isfinite(real) else _spelt(real)
+        return _plain_real(float(value))  # `tolist` leaves a long double as it is.
     return value
 
 
-def _spelt(not_finite: float) -> str:
-    return "NaN" if math.isnan(not_finite) else str(not_finite)
+def _plain_real(real: float) -> float | str:
+    if math.isfinite(real):
+        return real
+    return "NaN" if math.isnan(real) else str(real)
 
 
 def array_of(buffer: BufferAnswer, element: str) -> Array:
