@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import daemons
-from tests.support.forks import Fork
+from tests.support import daemons, forks
 from tests.support.later_release import LaterRelease
 
 MAX_TEST_PROCESSES = 8
@@ -44,7 +43,7 @@ def start():
     started = []
 
     def start_one(daemon):
-        daemon.fork = Fork
+        daemon.fork = forks.Fork
         started.append(daemon.start())
         return daemon.wait()
 
@@ -86,13 +85,17 @@ def clients():
 
 @pytest.fixture
 def cubekiln(tmp_path):
-    """Runs the command in the test's folder."""
+    """Runs the command in the test's folder. With variables of its own it starts afresh, since imports read some."""
 
-    def run(*words, stderr=subprocess.PIPE, **env):
-        env = daemons.environment(CUBEKILN_CACHE_DIR=str(tmp_path / ".cache"), **env)
-        command = [daemons.CUBEKILN, *map(str, words)]
+    def run(*words, stderr=subprocess.PIPE, **variables):
+        words = [str(word) for word in words]
+        env = daemons.environment(CUBEKILN_CACHE_DIR=str(tmp_path / ".cache"), **variables)
+        seconds = daemons.PATIENCE_SECONDS
+        if not variables and stderr == subprocess.PIPE:
+            return forks.run(words, env, tmp_path, seconds)
+        command = [daemons.CUBEKILN, *words]
         return subprocess.run(
-            command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True, timeout=120
+            command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, stderr=stderr, text=True, timeout=seconds
         )
 
     return run
