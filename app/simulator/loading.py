@@ -6,7 +6,6 @@ from app.simulator.instructions.decoding import Decoder, Registers
 from app.simulator.machine.layout import VariableLayout
 from app.simulator.ptx.flow import order_blocks
 from app.simulator.ptx.linker import BasicBlock, Frame, link
-from app.simulator.ptx.literals import literal_bits
 from app.simulator.ptx.notes import apply_table, site_of
 from app.simulator.ptx.parser import parse
 from app.simulator.ptx.syntax import Statement, UnsupportedError
@@ -20,7 +19,8 @@ def load(ptx: str, manifest: Manifest, table: LineTable | None = None) -> Code:
     """Raises `KernelError` for any PTX that the simulator does not know."""
     try:
         module = parse(ptx, own_lines=table is not None)
-        entry = module.functions[manifest.entry]
+        if not (entry := module.functions.get(manifest.entry)):
+            raise UnsupportedError(f"PTX with no function {quote(manifest.entry)}")
         local_arrays = {}
         if table:
             apply_table(module, entry, table)
@@ -28,7 +28,8 @@ def load(ptx: str, manifest: Manifest, table: LineTable | None = None) -> Code:
         loader = _Loader(VariableLayout(module, entry, manifest, local_arrays), table)
         return loader.load(order_blocks(link(module, entry)))
     except UnsupportedError as error:
-        message = f"The simulator does not support {error}. Run this kernel on a GPU, or avoid that feature."
+        where = f", at line {error.text_line} of the PTX" if error.text_line else ""
+        message = f"The simulator does not support {error}{where}. Run this kernel on a GPU, or avoid that feature."
         raise KernelError([Diagnostic("unsupported-ptx", "error", message, "")]) from None
 
 
@@ -50,9 +51,7 @@ class _Loader:
             )
             for basic in ordered
         ]
-        for variable in self.layout.constants:  # A run must not be the first to meet one that we cannot read.
-            for text in variable.initialiser:
-                literal_bits(text, variable.type)
+        self.layout.evaluate_initialisers()
         return Code(sections, self.registers.types, self.layout, self.has_table)
 
     def _instruction(self, statement: Statement, frame: Frame) -> Instruction:
@@ -63,7 +62,7 @@ class _Loader:
                 raise UnsupportedError(f"the modifier {quote('.' + ins.modifiers[0])}")
         except UnsupportedError as error:
             where = f" (line {ins.line} of the CUDA source)" if ins.line and not self.has_table else ""
-            raise UnsupportedError(f"{error} in the PTX {quote(statement.mnemonic)}{where}") from None
+            raise UnsupportedError(f"{error} in {quote(statement.mnemonic)}{where}", statement.text_line) from None
         parts = (decoded,) if callable(decoded) else tuple(decoded)
         return Instruction(statement, ins.opcode, ins.line, parts, ins.traits, self._is_pasted(statement, frame))
 
@@ -75,6 +74,9 @@ class _Loader:
 
     def _branch(self, statement: Statement, frame: Frame) -> Branch:
         ins = Decoder(statement, frame, self.registers, self.layout)
-        selector = ins.source(statement.guard, "pred") if statement.guard else ins.source(statement.operands[0], "u32")
+        try:
+            selector = ins.source(statement.guard, "pred") if statement.guard else ins.source(ins.operands[0], "u32")
+        except UnsupportedError as error:
+            raise UnsupportedError(str(error), statement.text_line) from None
         is_predication = ins.opcode not in ("bra", "brx", "ret", "exit")
         return Branch(selector, ins.traits.reads, ins.line, self._is_pasted(statement, frame), is_predication)

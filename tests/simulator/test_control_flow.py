@@ -151,7 +151,6 @@ def test_a_trap_names_its_unit(stop):
         ("{ .reg .b32 r; fns.b32 r, 1, 1, 1; }", "`fns`"),
         ("{ .reg .b16 h; fma.rn.oob.f16 h, h, h, h; }", "`.oob`"),
         ("{ .reg .b32 r; mov.u32 r, %smid; }", "`%smid`"),
-        ("{ .reg .b128 r; .reg .b64 d; mov.b128 r, {d, d}; }", "`mov.b128`"),
     ],
 )
 def test_unknown_ptx_is_refused_at_load_even_if_it_never_runs(instruction, named):

@@ -36,6 +36,7 @@ from app.simulator.instructions.decoded import Code, Instruction
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
 from app.simulator.machine.regions import MemoryRegion
+from app.simulator.ptx.operands import Symbol
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +128,9 @@ class Checks:
         unwritten = wanted.unwritten
         if doubts.is_replay:
             doubted = DoubtedOrigins(report, doubts)
-            prints = any(each.opcode == "call" and "vprintf" in each.statement.operands for each in code.instructions)
+            prints = any(
+                each.opcode == "call" and Symbol("vprintf") in each.statement.operands for each in code.instructions
+            )
             origins: Origins = doubted
             self.marks: MemoryMarks = DoubtedMarks(doubted, report, meter, doubts, shared, prints)
             reachable = reachable_registers(code, False, doubts.lines)

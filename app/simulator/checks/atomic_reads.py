@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from app.simulator.instructions.decoded import Code, Instruction
 from app.simulator.machine.regions import Use
-from app.simulator.ptx.literals import integer_literal
+from app.simulator.ptx.operands import Integer
 
 
 class AtomicReads:
@@ -63,7 +63,7 @@ def _only_fetches(atomic: Instruction) -> bool:
     if "exch" in atomic.modifiers:
         return True
     keeps_the_value = not {"add", "or", "xor"}.isdisjoint(atomic.modifiers)
-    return keeps_the_value and integer_literal(str(atomic.statement.operands[-1])) == 0
+    return keeps_the_value and atomic.statement.operands[-1] == Integer(0)
 
 
 def _deciding_registers(code: Code) -> tuple[set[int], set[int]]:

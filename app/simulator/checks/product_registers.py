@@ -24,6 +24,7 @@ from app.simulator.machine.threads import Threads
 from app.simulator.machine.warpgroups import WARPGROUP, count_warpgroups, warpgroups_of
 from app.simulator.numerics.arrays import Array
 from app.simulator.ptx import notes
+from app.simulator.ptx.operands import Vector
 from cubekiln.wire.findings import FindingKind
 from ir.cuda.ptx.table import PINNED_PREFIX
 
@@ -41,7 +42,7 @@ class _Watched(NamedTuple):
 
 def _is_move(instruction: Instruction) -> bool:
     """Of one whole register to another."""
-    is_whole = all(isinstance(operand, str) for operand in instruction.statement.operands)
+    is_whole = not any(isinstance(operand, Vector) for operand in instruction.statement.operands)
     return instruction.opcode == "mov" and is_whole and bool(instruction.traits.reads)
 
 

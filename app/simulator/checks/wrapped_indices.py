@@ -20,7 +20,7 @@ from app.simulator.machine.group import Group
 from app.simulator.machine.layout import REGION_SHIFT
 from app.simulator.machine.threads import Threads
 from app.simulator.numerics.arrays import Array, spread
-from app.simulator.ptx.literals import integer_literal
+from app.simulator.ptx.operands import Integer
 
 _ADDRESS_ARITHMETIC = ("add", "mad", "mul", "shl", "cvt", "cvta")
 _LARGEST_FACTOR = 1 << 24
@@ -44,8 +44,9 @@ def _scaling_of(instruction: Instruction) -> _Scaling | None:
     form, _, type_name = statement.mnemonic.rpartition(".")
     if form == "cvt.u32" and type_name in ("u64", "s64"):
         return _Scaling(register, 1, 2**31)
-    if form not in ("mad.lo", "mul.lo", "shl") or (number := integer_literal(str(statement.operands[2]))) is None:
+    if form not in ("mad.lo", "mul.lo", "shl") or not isinstance(constant := statement.operands[2], Integer):
         return None
+    number = constant.value
     factor, rest = divmod(1 << number if form == "shl" else number, size)
     reach = 2 ** (REGION_SHIFT - 1) if type_name.endswith("64") else 2**31
     limit = reach // size

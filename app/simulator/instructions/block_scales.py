@@ -8,6 +8,7 @@ import numpy as np
 from app.simulator.instructions.decoding import Decoder
 from app.simulator.machine.group import Group
 from app.simulator.numerics.arrays import Array, spread
+from app.simulator.ptx.operands import Integer, Vector
 from app.simulator.ptx.syntax import UnsupportedError
 from cubekiln.launch import floats
 
@@ -25,7 +26,7 @@ def take_scales(ins: Decoder) -> Scales:
     if size := ins.option("scale_vec::1X", "scale_vec::2X", "scale_vec::4X"):
         blocks = int(size[-2])
     decode, (of_a, from_a, of_b, from_b) = _DECODERS[ins.choice(*_DECODERS)], ins.expect(8)[4:]
-    if not from_a == from_b == ["0", "0"]:
+    if not from_a == from_b == Vector((Integer(0), Integer(0))):
         raise UnsupportedError("scale selectors other than `{0, 0}`")
     readers = [ins.source(operand, "b32") for operand in (of_a, of_b)]
 

@@ -17,7 +17,8 @@ from app.simulator.machine.layout import FIRST_BUFFER
 from app.simulator.machine.regions import Engine, MemoryRegion, Request, Transfer, Use
 from app.simulator.machine.tma import CHUNK
 from app.simulator.numerics.arrays import Array
-from app.simulator.ptx.syntax import AddressOperand, Operand, UnsupportedError
+from app.simulator.ptx.operands import Address, Operand
+from app.simulator.ptx.syntax import UnsupportedError
 from cubekiln.launch.layouts import TensorMapLayout
 from cubekiln.wire.findings import FindingKind
 
@@ -127,10 +128,10 @@ def _linear_copy(ins: Decoder, spaces: tuple[str, str]) -> Issue:
 def _tensor_copy(
     ins: Decoder, tensor: Operand, shared: Operand, rank: int, im2col: Operand | None, is_load: bool
 ) -> Issue:
-    if not isinstance(tensor, AddressOperand) or (im2col is not None and not is_load):
+    if not isinstance(tensor, Address) or not tensor.coordinates or (im2col is not None and not is_load):
         raise UnsupportedError("this form")
     (map_space, map_address), shared_address = ins.address(tensor, "generic"), ins.address(shared, "shared")[1]
-    coordinates = ins.sources(list(tensor.coordinates), "s32", rank)
+    coordinates = ins.sources(tensor.coordinates, "s32", rank)
     offsets = None if im2col is None else ins.sources(im2col, "u16", rank - 2)
     in_shared = Request("shared", CHUNK, ins.line, Use.PENDING_WRITE if is_load else Use.PENDING_READ)
 

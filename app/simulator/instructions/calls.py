@@ -14,12 +14,14 @@ from app.simulator.machine.group import Group
 from app.simulator.machine.layout import round_up
 from app.simulator.machine.regions import Request, Use
 from app.simulator.numerics.arrays import Array
+from app.simulator.ptx.operands import Arguments, Symbol, describe
 from app.simulator.ptx.syntax import UnsupportedError
 from cubekiln.core.diagnostics import quote
 
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|\d{0,4})(?:\.(\*|\d{0,4}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
 _INTEGER_BITS = MappingProxyType({b"hh": 8, b"h": 16, None: 32})
 _MAX_WIDTH = 9999
+_ARGUMENTS = MappingProxyType({"vprintf": 2, "__assertfail": 5})
 
 
 class _Caller:
@@ -77,10 +79,13 @@ class _Caller:
 
 def _call(ins: Decoder) -> Step:
     ins.flag("uni")
-    name, arguments = ins.expect(2, 3)[-2:]
-    if name not in ("vprintf", "__assertfail") or not isinstance(arguments, list):
+    callee, arguments = ins.expect(2, 3)[-2:]
+    name = describe(callee)
+    if not isinstance(arguments, Arguments) or len(arguments.items) != _ARGUMENTS.get(name):
         raise UnsupportedError(f"a call of {quote(name)}")
-    slots = [symbol[1] for argument in arguments if (symbol := ins.symbol(argument))]
+    slots = [ins.symbol(argument)[1] for argument in arguments.items if isinstance(argument, Symbol)]
+    if len(slots) != len(arguments.items):
+        raise UnsupportedError(f"a call of {quote(name)} that does not pass `.param` variables")
     line = ins.line
     ins.traits.is_visible = True
 

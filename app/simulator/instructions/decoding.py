@@ -19,8 +19,22 @@ from app.simulator.machine.regions import Request
 from app.simulator.machine.registers import RegisterTypes
 from app.simulator.numerics.arrays import Array
 from app.simulator.ptx.linker import Frame
-from app.simulator.ptx.literals import integer_literal, literal_bits, type_bytes
-from app.simulator.ptx.syntax import AddressOperand, Operand, Scope, Statement, UnsupportedError
+from app.simulator.ptx.literals import constant_bits
+from app.simulator.ptx.operands import (
+    Address,
+    Float,
+    Integer,
+    Negated,
+    Operand,
+    Paired,
+    Register,
+    Sink,
+    Special,
+    Symbol,
+    Vector,
+    describe,
+)
+from app.simulator.ptx.syntax import Statement, UnsupportedError
 from cubekiln.core.diagnostics import quote
 from cubekiln.core.targets import TARGETS
 
@@ -72,32 +86,31 @@ class Registers:
 
     def __init__(self) -> None:
         self.types = RegisterTypes([DTYPES["u32"]])
-        self._numbers: dict[tuple[Scope | None, str], int] = {}
+        self._numbers: dict[Register | Special, int] = {}
 
-    def find(self, name: str, scope: Scope) -> int | None:
-        if (number := self._numbers.get((scope, name))) is not None:
-            return number
-        for owner in scope.chain():
-            if declared := owner.register_type(name):
-                if declared not in DTYPES:
-                    raise UnsupportedError(f"registers of type {quote(declared)}")
-                return self._number(owner, name, DTYPES[declared])
-        if name not in special_registers.NAMES:
-            return None
-        number = self._number(None, name, DTYPES["u32"])
-        self.types.specials[number] = name
+    def number(self, register: Register | Special) -> int:
+        number = self._numbers.get(register)
+        if number is None:
+            number = self._numbers[register] = self._add(register)
         return number
 
-    def _number(self, owner: Scope | None, name: str, dtype: np.dtype) -> int:
-        if (owner, name) not in self._numbers:
-            self._numbers[owner, name] = self.types.add(dtype)
-        return self._numbers[owner, name]
+    def _add(self, register: Register | Special) -> int:
+        if isinstance(register, Register):
+            if register.type not in DTYPES:
+                raise UnsupportedError(f"registers of type {quote(register.type)}")
+            return self.types.add(DTYPES[register.type])
+        if register.name not in special_registers.NAMES:
+            raise UnsupportedError(f"the register {quote(register.name)}")
+        number = self.types.add(DTYPES["u32"])
+        self.types.specials[number] = register.name
+        return number
 
 
 class Decoder:
     """One instruction, while it is being decoded."""
 
     def __init__(self, statement: Statement, frame: Frame, registers: Registers, layout: VariableLayout) -> None:
+        self.mnemonic = statement.mnemonic
         self.opcode, *self.modifiers = statement.mnemonic.split(".")
         self.operands = statement.operands
         self.line = frame.call_line or statement.line
@@ -151,54 +164,55 @@ class Decoder:
         return self.operands
 
     def constant(self, operand: Operand) -> int:
-        if not isinstance(operand, str) or (value := integer_literal(operand)) is None:
-            raise UnsupportedError(f"{quote(operand)} in place of a constant")
-        return value
+        if not isinstance(operand, Integer):
+            raise misplaced(operand, "a constant")
+        return operand.value
 
-    def register(self, operand: Operand) -> int | None:
-        return self._registers.find(operand, self._scope) if isinstance(operand, str) else None
+    def register(self, operand: Operand | None) -> int | None:
+        return self._registers.number(operand) if isinstance(operand, Register) else None
 
     def register_bytes(self, operand: Operand) -> int | None:
         number = self.register(operand)
         return None if number is None else self._dtypes[number].itemsize
 
-    def symbol(self, name: str) -> tuple[str, int] | None:
+    def symbol(self, symbol: Symbol) -> tuple[str, int]:
         """The state space and address of a variable."""
-        variable = self._frame.variable(self._scope, name)
-        return self._layout.place(variable) if variable else None
+        if not (variable := self._frame.variable(self._scope, symbol.name)):
+            raise self._layout.no_address(symbol.name)
+        space, address = self._layout.place(variable)
+        return space, (address + symbol.offset) % 2**64
 
     def source(self, operand: Operand, type_name: str) -> Reader:
-        if not isinstance(operand, str):
-            raise UnsupportedError("a list or an address in place of a value")
         dtype = DTYPES[type_name]
-        if operand[0] == "!":
-            negated = self.source(operand[1:], "pred")
+        if isinstance(operand, Negated) and type_name == "pred":
+            negated = self.source(operand.predicate, "pred")
             return lambda group: ~negated(group)
-        register = None if operand[0] in "-0123456789" else self._registers.find(operand, self._scope)
-        if register is None:
+        if not isinstance(operand, Register | Special):
             value = np.array([self._immediate(operand, type_name)], f"u{dtype.itemsize}").view(dtype)
             return lambda _: value
+        register = self._registers.number(operand)
         self.traits.reads.append(register)
         if (size := self._dtypes[register].itemsize) != dtype.itemsize:
             wide, narrow = np.dtype(f"u{size}"), np.dtype(f"u{dtype.itemsize}")
             return lambda group: group[register].view(wide).astype(narrow).view(dtype)
         return lambda group: values if (values := group[register]).dtype is dtype else values.view(dtype)
 
-    def _immediate(self, text: str, type_name: str) -> int:
-        name, _, offset = text.partition("+")
-        if text[0] not in "-0123456789" and (symbol := self.symbol(name)):
-            address = symbol[1] + self.constant(offset or "0")
-            if address >= 256 ** type_bytes(type_name):
-                raise UnsupportedError(f"a short pointer to {quote(name)}")
-            return address
-        return literal_bits(text, type_name)
+    def _immediate(self, operand: Operand, type_name: str) -> int:
+        if isinstance(operand, Integer | Float):
+            return constant_bits(operand, type_name)
+        if not isinstance(operand, Symbol):
+            raise misplaced(operand, "a value")
+        _, address = self.symbol(operand)
+        if address >= 256 ** DTYPES[type_name].itemsize:
+            raise UnsupportedError(f"a short pointer to {quote(operand.name)}")
+        return address
 
     def target(self, operand: Operand, type_name: str) -> Writer:
         """The writer takes an array of the type's size, and extends it if the register is wider."""
-        if operand == "_":
+        if isinstance(operand, Sink):
             return lambda group, values: None
         if (register := self.register(operand)) is None:
-            raise UnsupportedError(f"the destination {quote(operand)}")
+            raise misplaced(operand, "a register")
         self.traits.writes.append(register)
         dtype, size = DTYPES[type_name], self._dtypes[register].itemsize
         if size == dtype.itemsize:
@@ -215,20 +229,24 @@ class Decoder:
 
     def target_pair(self, operand: Operand, type_name: str) -> tuple[Writer, Writer | None]:
         """For `d|p`, whose predicate is optional."""
-        first, _, second = str(operand).partition("|")
-        return self.target(first, type_name), self.target(second, "pred") if second else None
+        if isinstance(operand, Paired):
+            return self.target(operand.first, type_name), self.target(operand.predicate, "pred")
+        return self.target(operand, type_name), None
 
     def address(self, operand: Operand, space: str) -> tuple[str, Reader]:
         """The space that the address is really in, and a reader of it as int64."""
-        if not isinstance(operand, AddressOperand):
-            raise UnsupportedError(f"{quote(operand)} in place of an address")
+        if not isinstance(operand, Address):
+            raise misplaced(operand, "an address")
         offset = operand.offset
-        if (size := self.register_bytes(operand.base)) is None:
-            space, start = self.symbol(operand.base) or (space, self.constant(operand.base))
+        if not isinstance(operand.base, Register):
+            space, start = self.symbol(operand.base) if operand.base else (space, 0)
             fixed = np.array([(start + offset) % 2**64], np.uint64).view(np.int64)
             self.traits.spaces.append(space)
             return space, lambda _: fixed
+        if space == "param" and not self._frame.is_entry:
+            space = "local"
         self.traits.spaces.append(space)
+        size = self.register_bytes(operand.base)
         base = self.source(operand.base, "u32" if size == 4 else "s64")
         self.traits.addresses.append(self.traits.reads[-1])
         if size == 4:
@@ -236,7 +254,7 @@ class Decoder:
         return space, (lambda group: base(group) + offset) if offset else base
 
     def note_access(self, request: Request, operand: Operand, address: Reader, tiles: int = 0) -> None:
-        assert isinstance(operand, AddressOperand)
+        assert isinstance(operand, Address)
         self.traits.access = LaneAccess(request, address, self.register(operand.base), operand.offset, tiles)
 
     def compute(self, function: Callable[..., Any], result: str, *inputs: str) -> Step:
@@ -253,8 +271,12 @@ class Decoder:
         return lambda group: write(group, function(*[read(group) for read in readers]))
 
 
+def misplaced(operand: Operand, wanted: str) -> UnsupportedError:
+    return UnsupportedError(f"{quote(describe(operand))} in place of {wanted}")
+
+
 def _listed(operand: Operand, count: int | None) -> Sequence[Operand]:
-    names = operand if isinstance(operand, list) else [operand]
+    names = operand.items if isinstance(operand, Vector) else [operand]
     if count is not None and len(names) != count:
         raise UnsupportedError(f"a list of {len(names)} registers in place of {count}")
     return names

@@ -22,6 +22,7 @@ from app.simulator.machine.threads import WARP
 from app.simulator.numerics import tiles
 from app.simulator.numerics.arrays import BYTE, Array, spread
 from app.simulator.numerics.fragments import ELEMENT_BITS, Fragment, join_elements, split_elements
+from app.simulator.ptx.operands import Integer
 from app.simulator.ptx.syntax import UnsupportedError
 
 _SHAPE = re.compile(r"m(8|16|32)n(8|16|32)k(4|8|16|32|64|128|256)")
@@ -109,7 +110,7 @@ def _wmma_access(ins: Decoder, is_load: bool) -> Decoded:
     lines, length = (fragment.columns, fragment.rows) if by_column else (fragment.rows, fragment.columns)
     line_bytes, operands = length * fragment.bits // 8, ins.expect(2, 3)
     space, address = ins.address(operands[is_load], ins.space())
-    stride = ins.source(operands[2] if len(operands) == 3 else str(length), "u32")
+    stride = ins.source(operands[2] if len(operands) == 3 else Integer(length), "u32")
     ins.traits.addresses = [*ins.traits.reads]
     request = Request(space, min(line_bytes, _ROW_BYTES), ins.line, Use.READ if is_load else Use.WRITE)
     registers, count = operands[not is_load], _declared_registers(ins, fragment)

@@ -11,7 +11,7 @@ from app.simulator.machine.blocks import Reader, Step
 from app.simulator.machine.group import Group
 from app.simulator.machine.regions import Request, Touch, Use
 from app.simulator.numerics.arrays import Array, spread
-from app.simulator.ptx.syntax import Operand
+from app.simulator.ptx.operands import Integer, Operand
 
 Finder = Callable[[Group], list[tuple[Mbarrier, Array, Touch]]]
 
@@ -46,8 +46,8 @@ def _arrive(ins: Decoder, drops: bool = False) -> Step:
     ins.flag("noComplete")
     destination, operand, *amount = ins.expect(3) if expects_bytes else ins.expect(2, 3)
     find, write = finder(ins, operand, ins.space(), "arrive"), ins.target(destination, "b64")
-    count = _each_lane(ins, amount[0] if amount and not expects_bytes else "1")
-    size = _each_lane(ins, amount[0] if expects_bytes else "0")
+    count = _each_lane(ins, amount[0] if amount and not expects_bytes else Integer(1))
+    size = _each_lane(ins, amount[0] if expects_bytes else Integer(0))
 
     def step(group: Group) -> None:
         counts, sizes, tokens = count(group), size(group), np.empty(len(group.lanes), np.int64)

@@ -4,11 +4,13 @@ Unrolled code makes many accesses at fixed distances from one register. Only the
 others need only fit in the room that it leaves on either side.
 """
 
+from dataclasses import replace
+
 from app.simulator.instructions.decoding import Decoder
 from app.simulator.machine.group import Group
 from app.simulator.machine.regions import Piece, Request
 from app.simulator.numerics.arrays import spread
-from app.simulator.ptx.syntax import AddressOperand, Operand
+from app.simulator.ptx.operands import Address, Operand
 
 _MAX_REMEMBERED = 16
 _PADDING = -1
@@ -18,7 +20,7 @@ _PADDING = -1
 class TrackedPointer:
     def __init__(self, ins: Decoder, operand: Operand, request: Request) -> None:
         space, self.read = ins.address(operand, request.space)
-        assert isinstance(operand, AddressOperand)
+        assert isinstance(operand, Address)
         self.request = request if space == request.space else request._replace(space=space)
         self._register = ins.register(operand.base)
         self._offset = operand.offset
@@ -54,11 +56,11 @@ class Parts:
         self.pointers = [(slice(count), self.whole)]
         """Each with the elements that it moves."""
         if sites := ins.element_sites or _sites_without_padding(ins, count, element):
-            assert isinstance(operand, AddressOperand)
+            assert isinstance(operand, Address)
             self.pointers = []
             start = 0
             for site, length in _runs(sites):
-                moved = operand._replace(offset=operand.offset + start * element)
+                moved = replace(operand, offset=operand.offset + start * element)
                 pointer = TrackedPointer(ins, moved, request._replace(size=length * element, line=site))
                 if site != _PADDING:
                     self.pointers.append((slice(start, start + length), pointer))

@@ -13,7 +13,8 @@ from app.simulator.machine.cube_barriers import Site
 from app.simulator.machine.events import ProxySpace
 from app.simulator.machine.group import Group
 from app.simulator.numerics.arrays import Array, partition, spread
-from app.simulator.ptx.syntax import Operand, UnsupportedError
+from app.simulator.ptx.operands import Operand
+from app.simulator.ptx.syntax import UnsupportedError
 
 _PROXY_SPACES: MappingProxyType[str, tuple[ProxySpace, ...]] = MappingProxyType(
     {"shared": ("shared",), "global": ("global",), "generic": ("shared", "global")}

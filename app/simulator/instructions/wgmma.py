@@ -20,7 +20,8 @@ from app.simulator.machine.threads import WARP
 from app.simulator.machine.warpgroups import WARPGROUP, count_warpgroups, warpgroups_of
 from app.simulator.numerics.arrays import Array, spread
 from app.simulator.numerics.fragments import ELEMENT_BITS, Fragment, element_values, split_elements
-from app.simulator.ptx.syntax import Operand, UnsupportedError
+from app.simulator.ptx.operands import Operand, Vector, describe
+from app.simulator.ptx.syntax import UnsupportedError
 from ir.dialects.wgmma import K_BYTES, M
 
 _SHAPE = re.compile(r"m64n([1-9][0-9]{0,2})k(8|16|32|256)")
@@ -99,7 +100,7 @@ def _take_switches(ins: Decoder, types: list[str], has_a_tile: bool) -> _Switche
 def _product(ins: Decoder) -> tuple[Step, Step]:
     """The second step only computes, so a check may repeat it."""
     n, k, types = _take_form(ins)
-    has_a_tile = len(ins.operands) > 1 and not isinstance(ins.operands[1], list)
+    has_a_tile = len(ins.operands) > 1 and not isinstance(ins.operands[1], Vector)
     switches = _take_switches(ins, types, has_a_tile)
     of_sums, of_a, of_b = ins.operands[:3]
     tiles = {"b": _tile(ins, of_b, n, types[2], switches.transposes_b, is_for_every_plane=True)}
@@ -132,8 +133,8 @@ def _product(ins: Decoder) -> tuple[Step, Step]:
 
 
 def _registers(ins: Decoder, operand: Operand) -> dict[int, str]:
-    names = operand if isinstance(operand, list) else []
-    return {number: str(name) for name in names if (number := ins.register(name)) is not None}
+    names = operand.items if isinstance(operand, Vector) else ()
+    return {number: describe(name) for name in names if (number := ins.register(name)) is not None}
 
 
 def _tile(

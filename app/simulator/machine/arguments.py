@@ -10,7 +10,7 @@ from app.simulator.machine.budget import Meter
 from app.simulator.machine.layout import FIRST_BUFFER, METADATA, PARAMETERS, VariableLayout, region_base
 from app.simulator.machine.regions import MemoryRegion, Storage
 from app.simulator.machine.tma import describe_tensor_map, element_bytes
-from app.simulator.ptx.literals import literal_bits, type_bytes
+from app.simulator.ptx.literals import type_bytes
 from cubekiln.core.manifest import Manifest, Parameter
 
 
@@ -31,8 +31,8 @@ def grid_regions(layout: VariableLayout, launch: PackedLaunch, meter: Meter) -> 
     for number, variable in enumerate(layout.constants, FIRST_BUFFER + len(launch.buffers)):
         size = type_bytes(variable.type)
         meter.allocate(variable.size)
-        words = (literal_bits(text, variable.type).to_bytes(size, "little") for text in variable.initialiser)
-        add(number, variable.name, b"".join(words).ljust(variable.size, b"\0"), size, variable.space == "const")
+        contents = layout.initial_bytes[variable].ljust(variable.size, b"\0")
+        add(number, variable.name, contents, size, variable.space == "const")
     return regions
 
 

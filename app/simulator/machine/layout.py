@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from app.simulator.ptx.literals import constant_bits, type_bytes
+from app.simulator.ptx.operands import Constant, Symbol
 from app.simulator.ptx.syntax import Function, Module, Statement, UnsupportedError, Variable
 from cubekiln.core.diagnostics import quote
 from cubekiln.core.manifest import Manifest
@@ -59,6 +61,9 @@ class VariableLayout:
         self.windows: dict[str, list[Window]] = {"shared": [], "local": []}
         self.constants: list[Variable] = []
         """The module's own global and constant variables. Their regions follow the buffers'."""
+        self.initial_bytes: dict[Variable, bytes] = {}
+        """Of each of those, as far as its initialiser goes."""
+        self._module = module
         self._places: dict[Variable, tuple[str, int]] = {}
         self._local_arrays = local_arrays
         self._stagger = _STAGGER_FOR_DESCRIPTORS if _has_wgmma(module) else _WINDOW_STAGGER
@@ -76,6 +81,33 @@ class VariableLayout:
         if variable not in self._places:
             self._places[variable] = self._allocate(variable)
         return self._places[variable]
+
+    def evaluate_initialisers(self) -> None:
+        """Once the code has placed its variables. An initialiser may place more."""
+        for variable in self.constants:
+            size = type_bytes(variable.type)
+            words = {value: self._initial_bits(value, variable.type) for value in dict.fromkeys(variable.initialiser)}
+            self.initial_bytes[variable] = b"".join(
+                words[each].to_bytes(size, "little") for each in variable.initialiser
+            )
+
+    def _initial_bits(self, value: Constant | Symbol, type_name: str) -> int:
+        if not isinstance(value, Symbol):
+            return constant_bits(value, type_name)
+        variable = self._module.scope.variables.get(value.name)
+        if variable is None or variable.space not in ("global", "const"):
+            raise self.no_address(value.name)
+        address = (self.place(variable)[1] + value.offset) % 2**64
+        if value.byte is not None:
+            return address >> 8 * value.byte & 0xFF
+        if type_bytes(type_name) < 8:
+            raise UnsupportedError(f"a short pointer to {quote(value.name)}")
+        return address
+
+    def no_address(self, name: str) -> UnsupportedError:
+        if name in self._module.functions:
+            return UnsupportedError(f"indirect calls, for which the address of {quote(name)} is taken")
+        return UnsupportedError(f"the undeclared name {quote(name)}")
 
     def _allocate(self, variable: Variable) -> tuple[str, int]:
         if variable.space == "shared":

@@ -5,6 +5,7 @@ The compiler marks some places with an instruction that does nothing. Those get 
 
 from dataclasses import replace
 
+from app.simulator.ptx.operands import Symbol, describe
 from app.simulator.ptx.syntax import Function, Label, Module, Note, Statement
 from ir.cuda.abi import shared_symbol
 from ir.cuda.ptx.table import LineTable
@@ -57,9 +58,9 @@ def _noted(statement: Statement, module: Module, table: LineTable) -> Statement:
             return _marker(statement._replace(line=site_of(declaration)), opcode, table.local_arrays[declaration])
     if line in table.arrays:
         target, symbol = statement.operands
-        block = module.scope.variables.get(str(symbol))
+        block = module.scope.variables.get(describe(symbol))
         if block and block.space == "shared":  # With a name for each array, an address shows its array.
             name = shared_symbol(table.arrays[line])
             module.scope.variables.setdefault(name, replace(block, name=name))
-            return statement._replace(operands=[target, name])
+            return statement._replace(operands=[target, Symbol(name)])
     return statement

@@ -11,6 +11,7 @@ from app.simulator.checks.undefined.trials import Trial
 from app.simulator.instructions.decoded import Instruction
 from app.simulator.instructions.decoding import INTEGERS
 from app.simulator.numerics.arrays import Array
+from app.simulator.ptx.operands import Negated
 
 Rule = Callable[[Trial, Mapping[int, Marks]], list[Marks]]
 """From the marks of those operands that have any, by register, to the marks of each result."""
@@ -72,7 +73,7 @@ def _combined_test(instruction: Instruction, trial: Trial, marked: Mapping[int, 
     compared = _highest({register: marks for register, marks in marked.items() if register != other})
     if trial.inputs[other].dtype != bool:
         return [whole(_highest(marked), np.dtype(bool)) for _ in traits.writes]
-    is_negated = str(instruction.statement.operands[-1]).startswith("!")
+    is_negated = isinstance(instruction.statement.operands[-1], Negated)
     decides = trial.inputs[other] == (("or" in instruction.modifiers) != is_negated)
     if other not in marked:
         return [whole(compared * ~decides, np.dtype(bool)) for _ in traits.writes]
