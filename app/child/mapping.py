@@ -31,5 +31,5 @@ def op_map(artifact: Artifact, build: Build, confine: Confine) -> OpMap:
         listing=build.listing_origins,
         cuda=build.cuda.origins,
         ptx=ptx_ops,
-        sass=line_ops.of_shipped_sass(artifact.outputs["sass"].decode(), twin_cubin, twin_ops),
+        sass=line_ops.of_shipped_sass(artifact.outputs["sass"].decode(), twin_cubin, twin, twin_ops),
     )

@@ -8,13 +8,13 @@ import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from app.toolchain import sass
+from app.toolchain import sass, sass_origins
 
 LineOps = list[int | None]
 
 _CUDA_LINE = re.compile(r"(?:\.loc|inlined_at)\s+\d+ (\d+)")
-_PTX_INSTRUCTION = re.compile(r"\s+(?P<text>[^\s./{}].*)")
-_PTX_LINE = re.compile(r'//## File "\.nv_debug_ptx_txt[^"]*", line (\d+)')
+_PTX_INSTRUCTION = re.compile(r"(?:\s+(?=[^\s./{}])|\s*(?=[^\s./].*;))(?P<text>.*)")
+"""NVRTC indents its own. One of inline asm may start its line, or follow a brace."""
 _SASS_INSTRUCTION = re.compile(r"\s+/\*[0-9a-f]+\*/\s+(?!NOP\b)(?P<text>.*)")
 _LABEL = re.compile(r"\.L_x_\d+|\$L__\w+")
 
@@ -41,15 +41,10 @@ def of_shipped_ptx(ptx: str, twin_ptx: str, twin_ops: LineOps) -> LineOps:
     return _carried(_lines(twin_ptx), twin_ops, _lines(ptx), _PTX_INSTRUCTION)
 
 
-def of_shipped_sass(shipped: str, twin_cubin: bytes, twin_ptx_ops: LineOps) -> LineOps:
+def of_shipped_sass(shipped: str, twin_cubin: bytes, twin_ptx: str, twin_ptx_ops: LineOps) -> LineOps:
     twin = _lines(sass.disassemble(twin_cubin, "--print-line-info-ptx"))
-    ops: LineOps = []
-    op = None
-    for line in twin:
-        if mark := _PTX_LINE.search(line):
-            at = int(mark[1])
-            op = twin_ptx_ops[at - 1] if 0 < at <= len(twin_ptx_ops) else None
-        ops.append(op)
+    origins = sass_origins.origins(twin, _lines(twin_ptx)[: len(twin_ptx_ops)])
+    ops = [None if at is None else twin_ptx_ops[at] for at in origins]
     return _carried(twin, ops, _lines(shipped), _SASS_INSTRUCTION)
 
 

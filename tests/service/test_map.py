@@ -1,10 +1,12 @@
 """The `map` output ties each line of every text to the op that it comes from."""
 
 import io
+import re
 import zipfile
 
 import pytest
 
+from app.toolchain.sass_origins import origins
 from tests.support.kernels import example, launch, scale
 
 TEXTS = ["listing", "cuda", "ptx", "sass"]
@@ -33,6 +35,57 @@ def test_an_instruction_belongs_to_the_op_that_needs_it(server, options):
         by_op = lines_by_op(answer, text)
         for word, pointer in owners.items():
             assert [owner for owner, lines in by_op.items() if word in lines] == [pointer], (text, word)
+
+
+OWNERS = {
+    r"HGMMA": "matrix.wgmma",
+    r"UTMALDG": "tma.load",
+    r"UTMASTG": "tma.store",
+    r"LDGSTS": "copy",
+    r"SYNCS": "barrier.|tma.",
+    r"BAR\.": "sync.",
+    r"STG": "store",
+}
+
+
+@pytest.mark.parametrize(
+    ("kernel", "settings", "families"),
+    [
+        (example("wgmma_matmul", "hopper"), {}, 5),
+        (example("wgmma_matmul", "hopper"), {"options": {"backend": "nvrtc"}}, 5),
+        (example("pipelined_tma"), {}, 4),
+        (example("pipelined_copy_async"), {"target": "sm_80"}, 2),
+    ],
+)
+def test_each_family_of_instructions_has_an_op_of_its_kind(server, kernel, settings, families):
+    answer = server.ok("compile", kernel=kernel, outputs=["sass", "map"], **settings)
+    seen = set()
+    for line, number in zip(answer["sass"].splitlines(), answer["map"]["sass"], strict=True):
+        op = "none" if number is None else answer["map"]["ops"][number]
+        for family in (family for family in OWNERS if re.search(rf" {family}", line)):
+            assert re.search(OWNERS[family], op), (line, op)
+            seen.add(family)
+    assert len(seen) >= families
+
+
+def origins_of(ptx, *sass):
+    """A number in `sass` is a mark of that line of the PTX."""
+    mark = '//## File ".nv_debug_ptx_txt", line {}'
+    lines = [mark.format(each) if isinstance(each, int) else f"  /*0010*/ {each} R0 ;" for each in sass]
+    return [at and ptx[at] for at, each in zip(origins(lines, ptx), sass, strict=True) if isinstance(each, str)]
+
+
+def test_an_instruction_under_a_mark_that_cannot_be_its_own_has_no_op():
+    ptx = ["{", "st.global.f32 [a], b;", "@p div.rn.f32 a, b, c;"]
+    found = origins_of(ptx, 2, "IMAD", "@P0 STG.E", "ISETP.GE", "MOV", 3, "MUFU.RCP", "BSSY", "FFMA", "LDS")
+    assert found == [ptx[1], ptx[1], None, None, ptx[2], None, ptx[2], None]
+
+
+def test_products_follow_their_fence_in_order_as_far_as_the_code_is_straight():
+    first, second, third = (f"wgmma.mma_async.sync.aligned {name};" for name in "abc")
+    ptx = ["{", "wgmma.fence.sync.aligned;", first, "add.s64 a, b, 2;", second, "$loop:", third]
+    unrolled = [2, "WARPGROUP.ARRIVE", 4, "HGMMA.F32", "HGMMA.F32"] * 2
+    assert origins_of(ptx, *unrolled, "HGMMA.F32") == [*[ptx[1], first, second] * 2, None]
 
 
 def test_the_loads_of_the_parameters_are_not_the_first_ops(server):
