@@ -1,7 +1,6 @@
 """Cuts a batch request into compile requests. Kernels stay raw bytes: a child process parses them later."""
 
 from functools import cache
-from itertools import count
 
 import msgspec
 from msgspec import Raw
@@ -107,10 +106,13 @@ def _items(index: int, source: Raw) -> list[Item]:
 
 
 def _fields(document: bytes | Raw) -> dict[str, Raw] | None:
-    seen = count(1)
+    seen: set[str] = set()
 
     def counted(_: type, name: str) -> _FieldName:
-        if next(seen) > MAX_FIELDS:
+        if name in seen:
+            raise invalid([documents.repeated_field(name, Place(""))])
+        seen.add(name)
+        if len(seen) > MAX_FIELDS:
             raise refuse(413, "too-large", f"This object has more than {MAX_FIELDS:,} fields. /docs lists its own.")
         return _FieldName(name)
 

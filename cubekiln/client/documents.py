@@ -29,6 +29,8 @@ def read(document: Document, pointer: str) -> Any:
     try:
         value = parse(text, pointer, str(subject), _NON_FINITE.__getitem__)
     except KernelError as fault:
+        if fault.diagnostics[0].code == "duplicate-field":
+            raise
         is_cubecls = isinstance(text, str) and "builtin.func" in text
         remedy = " CubeCL's text goes in the `text` of an object that has a `format`." if is_cubecls else ""
         raise refusal("not-json", fault.diagnostics[0].message + remedy, pointer) from None

@@ -2,17 +2,24 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from typing import NoReturn
 
-from cubekiln.core.diagnostics import refusal
+from cubekiln.core.diagnostics import MAX_DIAGNOSTICS, Diagnostic, KernelError, Place, quote, refusal
 
 MAX_DEPTH = 100
 """Of a kernel's regions."""
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _MINUS_ZERO = re.compile(r"-0(?![.\d])")
+
+
+class _RepeatedFieldError(Exception):
+    """The parser does not say where it is, so a second reading finds the place."""
 
 
 def _bare_constant(text: str) -> NoReturn:
@@ -25,10 +32,41 @@ def parse(
     """Unlike the faster parsers, this one keeps the sign of `-0` and goes as deep as a kernel may."""
     with reading_json(pointer, subject):
         text = body if isinstance(body, str) else decode(body)
-        value = json.loads(text, parse_int=_integer if _MINUS_ZERO.search(text) else None, parse_constant=constant)
+        integer = _integer if _MINUS_ZERO.search(text) else None
+        read = partial(json.loads, text, parse_int=integer, parse_constant=constant)
+        try:
+            value = read(object_pairs_hook=_object)
+        except _RepeatedFieldError:
+            repeats = _repeated_fields(read(object_pairs_hook=tuple), Place(pointer))
+            first = list(islice(repeats, MAX_DIAGNOSTICS + 1))
+            raise KernelError(first[:MAX_DIAGNOSTICS], len(first) > MAX_DIAGNOSTICS) from None
         if _SURROGATE_ESCAPE.search(text):
             json.dumps(value, ensure_ascii=False).encode()  # Half a pair is not text: nothing could print it later.
         return value
+
+
+def repeated_field(name: str, owner: Place) -> Diagnostic:
+    """JSON libraries keep one of the values and say nothing, though the author may have meant the other."""
+    message = f"The field {quote(name)} is given more than once. Keep one."
+    return Diagnostic("duplicate-field", "error", message, owner.at(name).pointer)
+
+
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise _RepeatedFieldError
+    return fields
+
+
+def _repeated_fields(value: object, place: Place) -> Iterator[Diagnostic]:
+    """Each object of `value` is a tuple of its pairs."""
+    if isinstance(value, tuple):
+        counts = Counter(name for name, _ in value)
+        yield from (repeated_field(name, place) for name, count in counts.items() if count > 1)
+    members = value if isinstance(value, tuple) else enumerate(value) if isinstance(value, list) else ()
+    for step, member in members:
+        if isinstance(member, tuple | list):
+            yield from _repeated_fields(member, place.at(step))
 
 
 def decode(body: bytes) -> str:

@@ -69,6 +69,7 @@ DOCUMENTS = [
     op("result-count", "", "branch.if", results=["one"]),
     op("result-count", "args", "branch.range_loop", args=["i", "j"]),
     op("result-type", "type", "memory.load", type="u32"),
+    op("nested-op", "rhs", "math.i_add", rhs={"op": "cube.read_builtin", "builtin": "UnitPos"}),
     op("bad-constant", "rhs", "math.i_add", rhs=-1),
     op("bad-constant", "rhs", "math.i_add", rhs=True),
     op("bad-constant", "rhs", "math.f_add", rhs=1e39),

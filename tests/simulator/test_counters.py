@@ -206,7 +206,10 @@ def test_the_worst_op_comes_first_with_its_request():
     counters = transpose(32)
     problem = worst(counters)
     assert (counters.ops[0].op_number, problem.actual, problem.ideal) == (5, 32 * 512, 512)
-    assert problem.advice == "Lanes are 128 bytes apart in `s`: pad each row by one item."
+    assert (
+        problem.advice
+        == "Lanes are 128 bytes apart in `s`: pad each row by one item, and make the array longer to match."
+    )
     assert np.diff(problem.pattern.addresses).tolist() == [128] * 31
 
 

@@ -38,7 +38,8 @@ def _usual(steps: list[int]) -> int | None:
 
 def _padding(size: int, item_bytes: int) -> str:
     items = max(size // item_bytes, 1)
-    return "one item" if items == 1 else f"{items} items"
+    amount = "one item" if items == 1 else f"{items} items"
+    return f"pad each row by {amount}, and make the array longer to match"
 
 
 def _close_up(step: int, array: str) -> str:
@@ -56,7 +57,7 @@ def _for_banks(steps: list[int], size: int, array: str, item_bytes: int) -> str:
     if step % (2 * width) == 0:
         if step in _VECTOR_BYTES:
             return _close_up(step, array)
-        return f"Lanes are {step} bytes apart in `{array}`: pad each row by {_padding(width, item_bytes)}."
+        return f"Lanes are {step} bytes apart in `{array}`: {_padding(width, item_bytes)}."
     run = next((lanes for lanes, each in enumerate(steps, 1) if abs(each) != step), len(steps))
     pitch = sum(steps[:run])
     missing = (run * step - pitch) % _ROW_OF_BANKS
@@ -64,7 +65,7 @@ def _for_banks(steps: list[int], size: int, array: str, item_bytes: int) -> str:
         return f"Runs of lanes start in the same banks of `{array}`: let a plane take one run of neighbouring items."
     return (
         f"Runs of lanes are {pitch} bytes apart in `{array}`, and overlap in their banks:"
-        f" pad each row by {_padding(missing, item_bytes)}."
+        f" {_padding(missing, item_bytes)}."
     )
 
 

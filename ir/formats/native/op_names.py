@@ -20,12 +20,23 @@ def suggest_op(wrong: object, fields: Mapping[str, Any], visible: Mapping[str, V
     written = str(wrong)[:MAX_QUOTED_CHARS].lower()
     nearness = {name: _nearness(written, name) for name in OPS}
     nearest = max(nearness, key=nearness.__getitem__)
-    if nearness[nearest] < _NEAR:
+    if nearness[nearest] < 1 and (namesake := _in_another_dialect(written, fields)):
+        nearest, written = namesake, f"{namesake.partition('.')[0]}.{written.partition('.')[2]}"
+    elif nearness[nearest] < _NEAR:
         return "/v1/capabilities lists them."
     types = {field: visible[name].type for field, name in fields.items() if isinstance(name, str) and name in visible}
     family = [name for name in OPS if _untyped(name) == _untyped(nearest)]
     fitting = [name for name in family if _takes(OPS[name], types)] or family
     return _one_of(fitting) if written == _untyped(written) else suggest(written, fitting, _one_of(fitting))
+
+
+def _in_another_dialect(written: str, fields: Mapping[str, Any]) -> str | None:
+    """An op of this name after the dot, if it has the operands that were written."""
+    given = {operand.name for definition in OPS.values() for operand in definition.operands} & fields.keys()
+    own_name = _untyped(written.partition(".")[2])
+    namesakes = [name for name in OPS if _untyped(name.partition(".")[2]) == own_name]
+    fitting = [name for name in namesakes if given <= {operand.name for operand in OPS[name].operands}]
+    return max(fitting, key=lambda name: _nearness(written, name), default=None)
 
 
 def _untyped(name: str) -> str:

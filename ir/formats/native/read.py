@@ -234,6 +234,9 @@ class _NativeReader(Reader):
     def literal(self, raw: Any, ty: Type | None, *steps: str | int) -> Value:
         try:
             if isinstance(raw, dict):
+                if "op" in raw:
+                    remedy = "Give it a name first: put it before this op with a `result`, and write that name here."
+                    raise Invalid("nested-op", f"An op cannot stand inside another. {remedy}")
                 if len(raw) != 1:
                     raise Invalid("bad-constant", 'Write a typed constant with its type as the one key: {"f32": 1.5}.')
                 ((spelling, raw),) = raw.items()
