@@ -10,7 +10,7 @@ from app.sizes import with_bounded_sources
 from cubekiln.core.diagnostics import MAX_DIAGNOSTICS, Diagnostic, quote
 from cubekiln.wire.problems import ProblemAnswer
 
-_STATUSES = {"not-json": 400, "too-many-ops": 413, "too-deep": 413, "too-many-params": 413}
+_STATUSES = {"not-json": 400, "too-many-ops": 413, "too-deep": 413, "too-many-params": 413, "text-too-large": 413}
 
 
 class Problem(msgspec.Struct, frozen=True, tag=True):

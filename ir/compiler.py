@@ -16,6 +16,8 @@ from ir.declare import Needs
 from ir.dialects import OPS, memory, text
 from ir.formats.cubecl_serde import read as cubecl_serde
 from ir.formats.cubecl_text import read as cubecl_text
+from ir.formats.foreign import read as foreign
+from ir.formats.foreign.read import ForeignKernel as ForeignKernel
 from ir.formats.native import read as native
 from ir.formats.native.write import write
 from ir.limits import MAX_DEPTH
@@ -29,7 +31,7 @@ _READERS: dict[str, Callable[[object], Kernel]] = {
     "cubecl-0.11": cubecl_text.read_0_11,
     "cubecl-0.12": cubecl_text.read_0_12,
 }
-FORMATS = tuple(_READERS)
+FORMATS = (*_READERS, *foreign.FORMATS)
 _MOST_FRAMES = 1000 + 30 * MAX_DEPTH
 
 
@@ -58,8 +60,17 @@ def paused_gc() -> Iterator[None]:
             gc.enable()
 
 
-@paused_gc()
 def read(document: object) -> Kernel:
+    """As `read_any`, for a caller that needs the IR."""
+    kernel = read_any(document)
+    if isinstance(kernel, ForeignKernel):
+        message = f"A `{kernel.format}` kernel never becomes IR, which this needs. Give one of another form."
+        raise KernelError([Diagnostic("no-ir", "error", message, "/format")])
+    return kernel
+
+
+@paused_gc()
+def read_any(document: object) -> Kernel | ForeignKernel:
     """Parse and verify the JSON value of a kernel in any form. Raises `KernelError` with all that is wrong."""
     if not isinstance(document, dict) or "format" not in document:
         message = f"A kernel is a JSON object with a `format`. Add one of: {', '.join(FORMATS)}."
@@ -68,19 +79,24 @@ def read(document: object) -> Kernel:
     if form not in FORMATS:
         message = f"{quote(form)} is not a kernel format. {suggest(form, FORMATS)}"
         raise KernelError([Diagnostic("unknown-format", "error", message, "/format")])
-    return _READERS[form](document)
+    return _READERS[form](document) if form in _READERS else foreign.read(document)
 
 
 @paused_gc()
-def check(kernel: Kernel, target: Target, *, allow_asm: bool = True) -> list[Diagnostic]:
-    """Returns the warnings. Raises `KernelError` if the target cannot run the kernel."""
-    return check_target(kernel, target, allow_asm)
+def check(kernel: Kernel | ForeignKernel, target: Target, *, allow_asm: bool = True) -> list[Diagnostic]:
+    """Returns the warnings. Raises `KernelError` if the target cannot run it. Of foreign code, a build says that."""
+    if isinstance(kernel, Kernel):
+        return check_target(kernel, target, allow_asm)
+    if not allow_asm:
+        message = f"This service takes no inline assembly, and so no `{kernel.format}` kernel. Ask its operator."
+        raise KernelError([Diagnostic("asm-disabled", "error", message, "/format")])
+    return []
 
 
 @paused_gc()
-def canonical(kernel: Kernel) -> bytes:
+def canonical(kernel: Kernel | ForeignKernel) -> bytes:
     """The kernel in our JSON, the same for every form and layout. It has no source locations."""
-    return write(kernel)
+    return write(kernel) if isinstance(kernel, Kernel) else kernel.canonical()
 
 
 @paused_gc()

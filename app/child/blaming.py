@@ -1,12 +1,12 @@
 """Whose fault it is when NVIDIA's tools reject a kernel or crash on it: its inline asm's, or else ours."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from app.child.parent import Parent
 from app.child.sandbox import no_new_files
 from app.jobs.messages import IfItCrashes
-from app.problems import ProblemError, invalid, our_bug, under
+from app.problems import Problem, ProblemError, invalid, our_bug, under
 from app.toolchain.building import RejectedError
 from app.toolchain.remarks import MAX_LOG_CHARS
 from cubekiln.core.diagnostics import Diagnostic
@@ -19,16 +19,22 @@ _CRASHES = "NVIDIA's compiler crashes on this kernel, which has inline asm from 
 
 @contextmanager
 def confined(parent: Parent, kernel: Kernel) -> Iterator[None]:
-    """Around each tool that reads the kernel. Only the parent outlives a crash, so it is told what to answer then."""
-    first_asm = compiler.first_asm(kernel)
-    if first_asm is not None:
-        parent.send(IfItCrashes(_asm_refusal(kernel, [(first_asm, _CRASHES)]).problem))
+    """Around each tool that reads the kernel."""
+    with ExitStack() as stack:
+        if (first_asm := compiler.first_asm(kernel)) is not None:
+            stack.enter_context(blamed_for_a_crash(parent, _asm_refusal(kernel, [(first_asm, _CRASHES)]).problem))
+        stack.enter_context(no_new_files())
+        yield
+
+
+@contextmanager
+def blamed_for_a_crash(parent: Parent, answer: Problem) -> Iterator[None]:
+    """Only the parent outlives a crash, so it is told what to answer then."""
+    parent.send(IfItCrashes(answer))
     try:
-        with no_new_files():
-            yield
+        yield
     finally:
-        if first_asm is not None:
-            parent.send(IfItCrashes(None))
+        parent.send(IfItCrashes(None))
 
 
 def refusal(rejection: RejectedError, kernel: Kernel, target: Target) -> ProblemError:

@@ -8,6 +8,7 @@ from msgspec.msgpack import decode, encode
 
 from app.child.blaming import confined, refusal
 from app.child.bounds import bounded_output, bounded_places
+from app.child.foreign import ForeignBuild, make_artifact
 from app.child.mapping import op_map
 from app.child.parent import Parent
 from app.child.reading import read_kernel, read_request, refusals_under
@@ -25,7 +26,7 @@ from cubekiln.core.targets import TARGETS, Target
 from cubekiln.launch.info import unpacked
 from cubekiln.wire.compiles import CacheResult, OpPlace, Output, VerifyAnswer
 from ir import compiler
-from ir.compiler import Build, Kernel
+from ir.compiler import Build, ForeignKernel, Kernel
 from ir.options import Options
 
 
@@ -38,37 +39,46 @@ class ArtifactMaker:
 
     def verify(self, job: Job) -> Done:
         request = read_request(job.body, VerifyRequest)
-        kernel = read_kernel(request.kernel)
-        warnings = self.check(job, kernel, TARGETS[request.target])
-        with refusals_under("/kernel"):  # Some limits, such as shared memory, are known only after the passes.
-            build = compiler.build(kernel, TARGETS[request.target], Options())
+        kernel, target = read_kernel(request.kernel), TARGETS[request.target]
+        warnings = self.check(job, kernel, target)
+        if isinstance(kernel, ForeignKernel):  # NVIDIA's tools are its verifier.
+            artifact, _ = self.build(kernel, target, Options())
+            manifest, warnings = artifact.manifest, assembler_warnings(artifact, kernel)
+            all_places = ForeignBuild(kernel, artifact).places(with_calls=True) if request.locate else []
+        else:
+            with refusals_under("/kernel"):  # Some limits, such as shared memory, are known only after the passes.
+                manifest = compiler.build(kernel, target, Options()).manifest
+            all_places = [place for _, place in kernel.sources]
         with refusals_under(""):
-            info = None if request.info is None else unpacked(build.manifest, request.info)
-        places = None if request.locate is None else _places(kernel, request.locate)
+            info = None if request.info is None else unpacked(manifest, request.info)
+        places = None if request.locate is None else _places(all_places, request.locate)
         return Done(to_json(VerifyAnswer(warnings, places, info)))
 
     def compile(self, job: Job) -> Built:
         request = read_request(job.body, CompileRequest)
         kernel, target = read_kernel(request.kernel), TARGETS[request.target]
         warnings = self.check(job, kernel, target)
-        places = _all_places(kernel) if "map" in request.outputs else None
         wanted = [*request.outputs, *job.outputs]
         artifact, cache = self._find_or_make(kernel, target, request.options.for_compiler(), wanted)
         warnings += assembler_warnings(artifact, kernel)
-        receipt = Receipt(artifact.key, list(dict.fromkeys(request.outputs)), warnings, places)
+        places = _all_places(kernel, artifact) if "map" in request.outputs else None
+        outputs = [name for name in dict.fromkeys(request.outputs) if artifact.can_have(name)]
+        receipt = Receipt(artifact.key, outputs, warnings, places)
         return Built(receipt, encode(artifact), cache)
 
     def render(self, job: Job) -> Done:
         """An output that nobody had asked for when the artifact was made."""
         artifact = decode(job.body, type=Artifact)
-        kernel = read_kernel(documents.parse(artifact.outputs["ir"]))
+        kernel = read_kernel(documents.parse(artifact.canonical))
+        if isinstance(kernel, ForeignKernel):
+            return Done(bounded_output("map", to_json(ForeignBuild(kernel, artifact).op_map(self.parent))))
         build = compiler.build(kernel, TARGETS[artifact.manifest.target], artifact.options)
         (name,) = job.outputs
         if name == "map":
             return Done(bounded_output(name, to_json(op_map(artifact, build, partial(confined, self.parent, kernel)))))
         return Done(bounded_output(name, _texts(build, [name])[name]))
 
-    def check(self, job: Job, kernel: Kernel, target: Target) -> list[Diagnostic]:
+    def check(self, job: Job, kernel: Kernel | ForeignKernel, target: Target) -> list[Diagnostic]:
         with refusals_under("/kernel"):
             warnings = compiler.check(kernel, target, allow_asm=self.allows_asm(job))
         return with_bounded_sources(under("/kernel", warnings))
@@ -81,19 +91,21 @@ class ArtifactMaker:
         return decode(entry, type=Artifact) if entry else None
 
     @compiler.paused_gc()
-    def build(self, kernel: Kernel, target: Target, options: Options) -> tuple[Artifact, CacheResult]:
+    def build(self, kernel: Kernel | ForeignKernel, target: Target, options: Options) -> tuple[Artifact, CacheResult]:
         artifact, cache = self._find_or_make(kernel, target, options, ())
         if cache == "miss":
             self.parent.send(Compiled(artifact.key, encode(artifact)))
         return artifact, cache
 
     def _find_or_make(
-        self, kernel: Kernel, target: Target, options: Options, wanted: Collection[Output]
+        self, kernel: Kernel | ForeignKernel, target: Target, options: Options, wanted: Collection[Output]
     ) -> tuple[Artifact, CacheResult]:
         canonical = compiler.canonical(kernel)
         key = artifact_key(self.fingerprint, canonical, target, options)
         if stored := self.stored(key):
             return stored, "hit"
+        if isinstance(kernel, ForeignKernel):
+            return make_artifact(self.parent, key, self.fingerprint, kernel, target, options), "miss"
         with refusals_under("/kernel"):
             build = compiler.build(kernel, target, options)
         try:
@@ -121,34 +133,35 @@ class ArtifactMaker:
         return self._maths[source, target, options]
 
 
-def assembler_warnings(artifact: Artifact, kernel: Kernel) -> list[Diagnostic]:
+def assembler_warnings(artifact: Artifact, kernel: Kernel | ForeignKernel) -> list[Diagnostic]:
     """They are kept with the artifact, and pointed into each request that it answers."""
-    warnings = []
+    warnings = list(artifact.warnings)
     for remark in artifact.remarks:
         warning = Diagnostic("assembler-warning", "warning", f"The assembler says: {remark.text}", "")
-        if remark.op is not None:
+        if remark.op is not None and isinstance(kernel, Kernel):
             site = compiler.locate(kernel, remark.op)
             warning = replace(warning, pointer=site.pointer, line=site.line, op=site.op, source=site.source)
         warnings.append(warning)
     return with_bounded_sources(under("/kernel", warnings))
 
 
-def _places(kernel: Kernel, op_numbers: list[int]) -> list[OpPlace]:
+def _places(all_places: list[Place], op_numbers: list[int]) -> list[OpPlace]:
     places = []
     for position, number in enumerate(op_numbers):
-        if number >= len(kernel.sources):
-            message = f"The kernel has {len(kernel.sources)} ops, numbered from 0. Send the one that was run."
+        if number >= len(all_places):
+            message = f"The kernel has {len(all_places)} ops, numbered from 0. Send the one that was run."
             raise refuse(422, "invalid-value", message, f"/locate/{position}")
-        _, place = kernel.sources[number]
-        places.append(place)
+        places.append(all_places[number])
     return [
         OpPlace(pointer=f"/kernel{place.pointer}", line=place.line, source=place.source)
         for place in bounded_places(places, "/locate", "Ask for fewer at a time.")
     ]
 
 
-def _all_places(kernel: Kernel) -> list[Place]:
+def _all_places(kernel: Kernel | ForeignKernel, artifact: Artifact) -> list[Place]:
     remedy = "Remove `map` here, and fetch it from /v1/artifacts."
+    if isinstance(kernel, ForeignKernel):
+        return bounded_places(ForeignBuild(kernel, artifact).places(with_calls=False), "/outputs", remedy)
     return bounded_places([place for _, place in kernel.sources], "/outputs", remedy)
 
 

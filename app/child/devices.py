@@ -68,4 +68,4 @@ def _first_with_room(request: RunRequest, source: Source, target: Target, chips:
 def _build(request: RunRequest, source: Source, target: Target) -> tuple[int, bool]:
     """The kernel's shared bytes, and whether machine code was made. The GPU's worker finds it in the cache."""
     artifact, cache = source.build(target, request.options_over(source.options))
-    return artifact.manifest.shared_bytes, cache == "miss"
+    return artifact.resources.shared_bytes + (request.launch.shared_bytes or 0), cache == "miss"

@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from app.child.foreign import ForeignBuild
 from app.child.sources import Source
 from app.runtime import results
 from app.runtime.blame import blame
+from app.simulator.ptx.notes import op_at
 from app.sizes import SourceBudget
 from app.store.records import Artifact
 from cubekiln.wire.counters import Counters
 from cubekiln.wire.findings import Access, F, Placed, with_repeats_marked
 from ir import compiler
+from ir.compiler import Kernel
 
 
 @dataclass(frozen=True, slots=True)
 class Placer:
     source: Source
     artifact: Artifact
+    foreign: ForeignBuild | None
     _sources: SourceBudget = field(default_factory=SourceBudget)
 
     def findings(self, found: Sequence[results.Finding], record: type[F]) -> list[F]:
@@ -28,7 +32,7 @@ class Placer:
             Access(action=access.action, cube=access.cube, unit=access.unit, **vars(self._place(number)))
             for access, number in zip(finding.accesses, numbers, strict=True)
         ]
-        declaration = compiler.declaration_of(self.source.kernel, finding.array) if finding.array else None
+        declaration = compiler.declaration_of(self._ir, finding.array) if finding.array and not self.foreign else None
         return record(
             kind=finding.kind,
             message=finding.message,
@@ -45,16 +49,24 @@ class Placer:
     def counters(self, counted: Counters) -> Counters:
         return replace(counted, ops=[replace(op, **vars(self._place(op.op_number))) for op in counted.ops])
 
+    @property
+    def _ir(self) -> Kernel:
+        assert isinstance(self.source.kernel, Kernel)
+        return self.source.kernel
+
     def _op_of(self, access: results.Access, array: str | None) -> int | None:
+        if self.foreign:
+            return op_at(access.cuda_line)
         if self.artifact.table is not None:
             return access.op
         line_ops = self.artifact.line_ops
         line = access.cuda_line or 0
-        return blame(self.source.kernel, line_ops[line - 1] if 0 < line <= len(line_ops) else None, access, array)
+        return blame(self._ir, line_ops[line - 1] if 0 < line <= len(line_ops) else None, access, array)
 
     def _place(self, op_number: int | None) -> Placed:
         if op_number is None:
             return Placed()
-        site = self.source.locate(op_number)
+        site = self.foreign.locate(op_number) if self.foreign else compiler.locate(self._ir, op_number)
         source = self._sources.take(site.source)
-        return Placed(op=site.op, pointer=site.pointer, line=site.line, op_number=op_number, source=source)
+        pointer = self.source.in_request(site.pointer)
+        return Placed(op=site.op, pointer=pointer, line=site.line, op_number=op_number, source=source)

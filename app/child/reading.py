@@ -12,7 +12,7 @@ from app.problems import invalid, under
 from cubekiln.core import documents
 from cubekiln.core.diagnostics import KernelError
 from ir import compiler
-from ir.compiler import Kernel
+from ir.compiler import ForeignKernel, Kernel
 
 M = TypeVar("M", bound=RequestModel)
 
@@ -27,15 +27,15 @@ def read_request(body: bytes, model: type[M]) -> M:
         diagnostics, truncated = explain(failure, model, document), False
         if isinstance(document, dict) and isinstance(document.get("kernel"), dict):
             try:
-                compiler.read(document["kernel"])
+                compiler.read_any(document["kernel"])
             except KernelError as refusal:
                 diagnostics, truncated = diagnostics + under("/kernel", refusal.diagnostics), refusal.truncated
         raise invalid(with_homes(diagnostics), truncated) from None
 
 
-def read_kernel(document: object) -> Kernel:
+def read_kernel(document: object) -> Kernel | ForeignKernel:
     with refusals_under("/kernel"):
-        return compiler.read(document)
+        return compiler.read_any(document)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import msgspec
 
 from app.child.compiling import ArtifactMaker
 from app.child.devices import CONTEXTS, choose_gpu
+from app.child.foreign import ForeignBuild
 from app.child.placing import Placer
 from app.child.reading import read_request, refusals_under
 from app.child.sources import Source, source_of
@@ -13,13 +14,16 @@ from app.jobs.messages import Done, Job, NeedsGpu, Progress, Running
 from app.models.answers import to_json
 from app.models.requests import RunRequest
 from app.problems import refuse
-from app.runtime.packing import LaunchError, PackedLaunch, pack, unpack, unwritten_ranges
+from app.runtime.packing import LaunchError, PackedLaunch, launch_errors, pack, unpack, unwritten_ranges
 from app.runtime.results import RunResult
 from app.simulator import Budget, Plan, simulate
 from app.store.records import Artifact
+from cubekiln.core.manifest import Manifest
 from cubekiln.core.targets import DEFAULT_TARGET, TARGETS, Target
+from cubekiln.launch.foreign import launched
 from cubekiln.wire.findings import Finding, RunWarning
 from cubekiln.wire.runs import BufferAfter, Device, RunAnswer
+from ir.compiler import ForeignKernel
 from ir.options import Options
 
 
@@ -50,27 +54,32 @@ def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, 
     artifact, cache = source.build(target, options)
     if job.compiled:
         cache = "miss"
+    kernel = source.kernel if artifact.source else None
+    foreign = ForeignBuild(kernel, artifact) if isinstance(kernel, ForeignKernel) else None
     room = builder.limits.buffer_bytes
     with refusals_under("/kernel"), refusals_under("/launch", LaunchError):
+        with launch_errors():
+            manifest = launched(artifact.manifest, request.launch)
         try:
-            packed = pack(artifact.manifest, request.launch, room, request.wants_buffers)
+            packed = pack(manifest, request.launch, room, request.wants_buffers)
         except LaunchError as misfit:  # Only a manifest says how long each buffer is, and which are written.
             if options.overlapping_buffers or misfit.diagnostics[0].code != "launch-overlap":
                 raise
             artifact, second = source.build(target, replace(options, overlapping_buffers=True))
             cache = "hit" if cache == second == "hit" else "miss"
-            packed = pack(artifact.manifest, request.launch, room, request.wants_buffers)
+            manifest = artifact.manifest
+            packed = pack(manifest, request.launch, room, request.wants_buffers)
         builder.parent.send(Running(device, target.name, artifact.key, cache))
         if job.gpu:
             seconds = builder.limits.run_seconds
             cubin = artifact.outputs["cubin"]
-            result = CONTEXTS.of(job.client).run(cubin, artifact.manifest, packed, seconds, request.repeat)
+            result = CONTEXTS.of(job.client).run(cubin, manifest, packed, seconds, request.repeat)
         else:
-            result = _simulate(builder, request, options, artifact, packed)
+            result = _simulate(builder, request, options, artifact, foreign, manifest, packed)
     buffers = []
     if result.buffers and request.wants_buffers:
-        buffers = unpack(artifact.manifest, request.launch, result.buffers, result.unwritten)
-    placer = Placer(source, artifact)
+        buffers = unpack(manifest, request.launch, result.buffers, result.unwritten)
+    placer = Placer(source, artifact, foreign)
     return RunAnswer(
         device=device,
         target=target.name,
@@ -93,7 +102,13 @@ def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, 
 
 
 def _simulate(
-    builder: ArtifactMaker, request: RunRequest, asked: Options, artifact: Artifact, packed: PackedLaunch
+    builder: ArtifactMaker,
+    request: RunRequest,
+    asked: Options,
+    artifact: Artifact,
+    foreign: ForeignBuild | None,
+    manifest: Manifest,
+    packed: PackedLaunch,
 ) -> RunResult:
     limits = builder.limits
     budget = Budget(steps=limits.run_steps, seconds=limits.run_seconds, memory_bytes=limits.memory_bytes // 2)
@@ -101,7 +116,7 @@ def _simulate(
         schedules=request.schedules,
         seed=request.seed,
         validate=request.validates,
-        check_overlap=request.check_overlap and not asked.overlapping_buffers,
+        check_overlap=request.check_overlap and not manifest.takes_args and not asked.overlapping_buffers,
         counters=request.counters,
         sample=request.sample,
         has_exact_sums=not request.quick_sums,
@@ -110,4 +125,9 @@ def _simulate(
         line_ops=artifact.line_ops,
         on_progress=lambda finished, cubes: builder.parent.send(Progress(finished, cubes)),
     )
-    return simulate(artifact.outputs["ptx"].decode(), artifact.manifest, packed, budget, artifact.table, plan)
+    ptx = artifact.outputs["ptx"].decode()
+    if foreign is None:
+        return simulate(ptx, manifest, packed, budget, artifact.table, plan)
+    plan = replace(plan, form=foreign.ops.language, line_ops=range(len(foreign.ops)))
+    with foreign.locating_refusals():
+        return simulate(ptx, manifest, packed, budget, foreign.table, plan)

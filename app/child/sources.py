@@ -17,8 +17,7 @@ from cubekiln.core import documents
 from cubekiln.core.diagnostics import Diagnostic
 from cubekiln.core.targets import Target
 from cubekiln.wire.compiles import CacheResult
-from ir import compiler
-from ir.compiler import Kernel, OpSite
+from ir.compiler import ForeignKernel, Kernel
 from ir.options import Options
 
 
@@ -26,7 +25,7 @@ from ir.options import Options
 class Sent:
     builder: ArtifactMaker
     job: Job
-    kernel: Kernel
+    kernel: Kernel | ForeignKernel
     target: str | None = None
     options: Options = field(default_factory=Options)
     warnings: list[Diagnostic] = field(default_factory=list)
@@ -37,9 +36,8 @@ class Sent:
         self.warnings = warnings + assembler_warnings(artifact, self.kernel)
         return artifact, cache
 
-    def locate(self, op_number: int) -> OpSite:
-        site = compiler.locate(self.kernel, op_number)
-        return replace(site, pointer="/kernel" + site.pointer)
+    def in_request(self, pointer: str) -> str:
+        return "/kernel" + pointer
 
 
 @dataclass
@@ -60,19 +58,19 @@ class Keyed:
         return self.artifact.options
 
     @cached_property
-    def kernel(self) -> Kernel:
-        return read_kernel(documents.parse(self.artifact.outputs["ir"]))
+    def kernel(self) -> Kernel | ForeignKernel:
+        return read_kernel(documents.parse(self.artifact.canonical))
 
     def build(self, target: Target, options: Options) -> tuple[Artifact, CacheResult]:
         if self.builder.allows_asm(self.job):  # What is stored has passed every other check.
-            key = artifact_key(self.builder.fingerprint, self.artifact.outputs["ir"], target, options)
+            key = artifact_key(self.builder.fingerprint, self.artifact.canonical, target, options)
             if stored := self.artifact if key == self.artifact.key else self.builder.stored(key):
                 return stored, "hit"
         self.builder.check(self.job, self.kernel, target)
         return self.builder.build(self.kernel, target, options)
 
-    def locate(self, op_number: int) -> OpSite:
-        return replace(compiler.locate(self.kernel, op_number), pointer="/key")
+    def in_request(self, pointer: str) -> str:
+        return "/key"
 
 
 Source = Sent | Keyed

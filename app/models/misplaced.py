@@ -7,7 +7,19 @@ from app.models.requests import CompileOptions, CompileRequest, RunRequest
 from cubekiln.core.diagnostics import Diagnostic
 from cubekiln.wire.launches import Launch
 
-_KERNEL_FIELDS = ("format", "name", "cube_dim", "cluster_dim", "mode", "address_type", "params", "body", "text")
+_KERNEL_FIELDS = (
+    "format",
+    "name",
+    "cube_dim",
+    "cluster_dim",
+    "mode",
+    "address_type",
+    "params",
+    "body",
+    "text",
+    "entry",
+    "headers",
+)
 _HOMES = {
     **{field.name: "/launch" for field in fields(Launch)},
     **dict.fromkeys(_KERNEL_FIELDS, "/kernel"),

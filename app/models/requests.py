@@ -54,7 +54,7 @@ class CompileOptions(RequestModel):
 
 class KernelRequest(RequestModel):
     kernel: dict[str, Any]
-    """A kernel in any of the four forms."""
+    """A kernel in any form."""
     target: TargetName = DEFAULT_TARGET
     """The GPU architecture: CUDA's compute capability, so `sm_90` is an H100."""
 
@@ -68,14 +68,14 @@ class VerifyRequest(KernelRequest):
 
 class CompileRequest(KernelRequest):
     outputs: list[Output] = Field(["cuda", "ptx"])
-    """What the answer holds. The others can be fetched later, by the key."""
+    """What the answer holds. The others can be fetched later, by the key. One that its form lacks is left out."""
     options: CompileOptions = CompileOptions()
     """How to compile it."""
 
 
 class RunRequest(RequestModel):
     kernel: dict[str, Any] | None = None
-    """A kernel in any of the four forms. Give this or `key`."""
+    """A kernel in any form. Give this or `key`."""
     key: str | None = None
     """From an earlier compile or run. It stands for that kernel, and gives the defaults of `target` and `options`."""
     launch: Launch

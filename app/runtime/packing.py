@@ -16,6 +16,7 @@ from cubekiln.launch import tensor_maps, values
 from cubekiln.launch.arguments import Arguments, element_in, require_count
 from cubekiln.launch.info import split
 from cubekiln.launch.layouts import TensorMapLayout
+from cubekiln.launch.parameters import Argument
 from cubekiln.wire.launches import Buffer, Launch
 
 DEFAULT_MAX_BYTES = 256 * 2**20
@@ -40,12 +41,17 @@ class PackedLaunch:
     """The `info` parameter: scalars and static metadata."""
     metadata: bytes
     """What the `metadata` parameter points to: shapes, then strides."""
+    arguments: tuple[Argument, ...]
+    """One for each parameter of the entry."""
 
 
 def pack(
     manifest: Manifest, launch: Launch, max_bytes: int = DEFAULT_MAX_BYTES, will_be_unpacked: bool = True
 ) -> PackedLaunch:
-    """Raises `LaunchError` with every misfit. `max_bytes` bounds all the buffers together."""
+    """Raises `LaunchError` with every misfit. `max_bytes` bounds all the buffers together.
+
+    For a `ptx` or `cuda` kernel, `manifest` is the one that `launched` gives.
+    """
     with launch_errors():
         return _Packer(manifest, launch, max_bytes, MAX_VALUES if will_be_unpacked else math.inf).pack()
 
@@ -123,14 +129,16 @@ class _Packer:
         with arguments.checking():
             info, metadata = self._info()
         arguments.report.raise_errors()
-        blocks = tuple(allocations.group(launch.buffers, list(map(len, buffers))))
+        sizes = list(map(len, buffers))
+        passed = arguments.for_parameters(info, launch.args, sizes)
+        blocks = tuple(allocations.group(launch.buffers, sizes))
         for block in blocks:
             if len(block.offsets) > 1:
                 with arguments.checking("buffers"):
                     arguments.check_overlaps({b: range(at, at + len(buffers[b])) for b, at in block.offsets.items()})
                     allocations.share_contents(block, launch.buffers, buffers)
         arguments.report.raise_errors()
-        return PackedLaunch(launch.cube_count, tuple(buffers), blocks, arguments.tensor_maps, info, metadata)
+        return PackedLaunch(launch.cube_count, tuple(buffers), blocks, arguments.tensor_maps, info, metadata, passed)
 
     def _buffers(self) -> list[bytes]:
         buffers = []
@@ -152,11 +160,11 @@ class _Packer:
         if given.type is not None and self.manifest.concrete(given.type) != element.name:
             message = f"{quote(binding.name)} holds `{element.name}`, not {quote(given.type)}. Convert its contents."
             raise Invalid("launch-buffer", message, "type")
-        item_bytes = element.size if given.tensor_map else binding.item_bytes
+        item_bytes = element.size if given.tensor_map or self.manifest.takes_args else binding.item_bytes
         if given.data is not None:
             data = values.from_base64(given.data, "data")
             # CubeCL binds whole allocations, and its info block says how much of each one counts.
-            if len(data) % item_bytes and self.launch.info is None:
+            if len(data) % item_bytes and self.launch.info is None and not self.manifest.takes_args:
                 message = f"An item of {quote(binding.name)} takes {item_bytes} bytes. Give a multiple of that"
                 raise Invalid("launch-buffer-size", f"{message}, not {len(data)}.", "data")
             self._reserve(len(data), "data")

@@ -53,7 +53,9 @@ class Compilation:
             "key": self.artifact.key,
             "cache": self.cache,
             "compiler": self.artifact.compiler,
-            "links": {name: f"/v1/artifacts/{self.artifact.key}/{name}" for name in _OUTPUTS},
+            "links": {
+                name: f"/v1/artifacts/{self.artifact.key}/{name}" for name in _OUTPUTS if self.artifact.can_have(name)
+            },
             "manifest": self.artifact.manifest,
             "resources": self.artifact.resources,
             "diagnostics": self.warnings,
@@ -89,7 +91,9 @@ class Kernels:
     async def compile_whole(self, body: bytes) -> Compilation:
         """Its artifact has every output but SASS and the map, whatever the request asks for."""
         compiled = await self._compile(self._identify("compile", body), body, TEXTS)
-        texts = {name: await self._output(compiled.artifact, name) for name in TEXTS}
+        texts = {
+            name: await self._output(compiled.artifact, name) for name in TEXTS if compiled.artifact.can_have(name)
+        }
         whole = msgspec.structs.replace(compiled.artifact, outputs=compiled.artifact.outputs | texts)
         return replace(compiled, artifact=whole)
 
@@ -141,6 +145,8 @@ class Kernels:
     async def _output(self, artifact: Artifact, name: Output) -> bytes:
         if name in artifact.outputs:
             return artifact.outputs[name]
+        if not artifact.can_have(name):
+            raise refuse(404, "no-such-output", f"A `{artifact.manifest.abi}` kernel has no `{name}`.")
         entry = output_name(artifact.key, name)
         if (made := await self._stored(entry)) is None:
             made = _expect(Done, await self.submit(entry, await self._job_for(artifact, name))).answer

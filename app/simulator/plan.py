@@ -22,10 +22,10 @@ class Plan:
     """Run only this many cubes, and scale their counts up."""
     has_exact_sums: bool = True
     form: str = "cubekiln-1"
-    """In whose words a message names a fix."""
+    """In whose words a message names a fix: a kernel's form, or `triton`."""
     unwritten: Mapping[int, ByteRanges] = field(default_factory=dict)
     """By binding."""
     line_ops: Sequence[int | None] = ()
-    """For NVRTC's code, the op of each line of the CUDA source."""
+    """For NVRTC's code, the op of each line of the CUDA source. With a `SourceTable`, that of each site."""
     on_progress: Callable[[int, int], None] | None = None
     """Is told twice a second how many cubes have finished, and of how many. Each order counts them again."""

@@ -15,7 +15,7 @@ from app.simulator.machine.budget import Budget, Meter
 from app.simulator.machine.regions import Use
 from app.simulator.machine.tma import element_bytes, refuse_unsimulated_maps
 from app.simulator.plan import Plan
-from app.simulator.ptx.notes import op_at
+from app.simulator.ptx.notes import SourceTable, op_at
 from app.simulator.runner import Outcome, run_in_order
 from cubekiln.core.manifest import Manifest
 from ir.cuda.ptx.table import LineTable
@@ -28,7 +28,7 @@ def simulate(
     manifest: Manifest,
     launch: PackedLaunch,
     budget: Budget | None = None,
-    table: LineTable | None = None,
+    table: LineTable | SourceTable | None = None,
     plan: Plan | None = None,
 ) -> RunResult:
     """Raises `KernelError` for PTX, and `LaunchError` for a tensor map, that is not simulated."""

@@ -56,6 +56,17 @@ class Artifact(msgspec.Struct, frozen=True):
     table: LineTable | None = None
     """From our own back end."""
     remarks: list[Remark] = msgspec.field(default_factory=list)
+    source: bytes | None = None
+    """The canonical JSON of a `ptx` or `cuda` kernel, which has no `ir`."""
+    warnings: list[Diagnostic] = msgspec.field(default_factory=list)
+    """About such a kernel. Its key covers its text, so they hold for each request."""
+
+    @property
+    def canonical(self) -> bytes:
+        return self.source or self.outputs["ir"]
+
+    def can_have(self, output: Output) -> bool:
+        return self.source is None or output in self.outputs or output in COSTLY_OUTPUTS
 
 
 class Receipt(msgspec.Struct, frozen=True):

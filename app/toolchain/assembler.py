@@ -41,9 +41,17 @@ def load() -> None:
     require_wheel(ASSEMBLER_WHEEL, nvjitlink.version())
 
 
-def assemble(ptx: str, target: Target, options: Options) -> Assembled:
-    """No flag bounds the registers: a driver that is given the same PTX has none."""
+def newest_isa() -> tuple[int, int]:
+    """CUDA 13.n brought PTX 9.n."""
+    major, minor = nvjitlink.version()
+    return major - 4, minor
+
+
+def assemble(ptx: str, target: Target, options: Options, entry: str = "") -> Assembled:
+    """No flag bounds the registers: a driver that is given the same PTX has none. With `entry`, other kernels go."""
     flags = [f"-arch={target.nvrtc_arch}", "-no-cache", "-verbose"]
+    if entry:
+        flags.append(f"-Xptxas=--entry={entry}")
     if not options.fma:
         flags.append("-Xptxas=--fmad=false")  # It would contract the user's inline PTX.
     if options.line_info:

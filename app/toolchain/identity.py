@@ -5,7 +5,7 @@ Nothing here loads one of NVIDIA's libraries.
 
 import hashlib
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import app
@@ -14,14 +14,26 @@ from cubekiln import core, gpu, launch, wire
 from cubekiln.wire.capabilities import Versions
 
 NVRTC_WHEEL, ASSEMBLER_WHEEL = "nvidia-cuda-nvrtc", "nvidia-nvjitlink"
+HEADER_WHEELS = {
+    **dict.fromkeys(("nvidia-cuda-runtime", "nvidia-cuda-crt", "nvidia-cuda-cccl"), "nvidia/cu13/include/"),
+    "nvidia-cutlass": "cutlass_library/source/include/",
+}
+"""Each with the folder of its headers. CUTLASS is an extra."""
 
 
 def identify() -> Versions:
     nvrtc, nvjitlink = version(NVRTC_WHEEL), version(ASSEMBLER_WHEEL)
-    fingerprint = hashlib.sha256(f"{nvrtc} {nvjitlink}".encode())
+    fingerprint = hashlib.sha256(" ".join([nvrtc, nvjitlink, *map(_version_if_installed, HEADER_WHEELS)]).encode())
     for path in fingerprinted_files():
         fingerprint.update(hashlib.sha256(path.read_bytes()).digest())
     return Versions(version("cubekiln"), nvrtc, fingerprint.hexdigest()[:16], nvjitlink)
+
+
+def _version_if_installed(wheel: str) -> str:
+    try:
+        return version(wheel)
+    except PackageNotFoundError:
+        return "none"
 
 
 def fingerprinted_files() -> list[Path]:

@@ -4,9 +4,10 @@ NVRTC has an assembler inside, but it is as old as the NVRTC that the user's PyT
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuda.bindings import nvrtc
 
@@ -17,6 +18,21 @@ from ir.options import Options
 
 _WARM_UP = 'extern "C" __global__ void warm_up(float* x) { *x = sqrtf(*x); }'
 _VERSION_LINE = re.compile(r"^\.version .*", re.MULTILINE)
+
+
+class Program(NamedTuple):
+    name: str
+    text: bytes
+    headers: Mapping[str, bytes]
+    instance: str | None = None
+    """A template's instance to make, such as `scale<float>`."""
+
+
+class Compiled(NamedTuple):
+    ptx: str
+    log: str
+    symbol: str | None
+    """That of the program's `instance`."""
 
 
 class NvrtcError(Exception):
@@ -39,33 +55,53 @@ def load() -> None:
 
 
 def cuda_to_ptx(source: str, target: Target, options: Options) -> str:
+    """For the CUDA that we print."""
+    return compile_program(Program(SOURCE_NAME, source.encode(), {}), _flags_for_ours(target, options)).ptx
+
+
+def compile_program(program: Program, flags: list[str]) -> Compiled:
     """Nothing is assembled, so inline PTX is passed through unread.
 
     NVRTC stamps its own version on the PTX, and an older assembler or driver refuses the stamp alone. Ours replaces
     it. An instruction that does need a later version is still refused, and by name.
     """
     require_wheel(NVRTC_WHEEL, tuple(_call(nvrtc.nvrtcVersion)))
-    (program,) = _call(nvrtc.nvrtcCreateProgram, source.encode(), SOURCE_NAME.encode(), 0, [], [])
+    names, texts = [name.encode() for name in program.headers], list(program.headers.values())
+    (handle,) = _call(nvrtc.nvrtcCreateProgram, program.text, program.name.encode(), len(names), texts, names)
     try:
-        flags = [flag.encode() for flag in _flags(target, options)]
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-        _check(status, _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog))
-        ptx = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+        if program.instance:
+            _call(nvrtc.nvrtcAddNameExpression, handle, program.instance.encode())
+        (status,) = nvrtc.nvrtcCompileProgram(handle, len(flags), [flag.encode() for flag in flags])
+        log = _fetch(handle, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+        _check(status, log)
+        ptx = _fetch(handle, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+        symbol = program.instance and _call(nvrtc.nvrtcGetLoweredName, handle, program.instance.encode())[0].decode()
     finally:
-        nvrtc.nvrtcDestroyProgram(program)
-    return _VERSION_LINE.sub(f".version {PTX_VERSION}", ptx, count=1)
+        nvrtc.nvrtcDestroyProgram(handle)
+    return Compiled(_VERSION_LINE.sub(f".version {PTX_VERSION}", ptx, count=1), log, symbol)
+
+
+def flags_for_users(target: Target, options: Options) -> list[str]:
+    """Line info changes no instruction, and is the only way back to the user's lines."""
+    return [*_flags(target, replace(options, line_info=True)), "--std=c++17", "--device-int128", "-default-device"]
+
+
+def _flags_for_ours(target: Target, options: Options) -> list[str]:
+    return [
+        *_flags(target, options),
+        "-minimal",
+        "--builtin-move-forward=false",
+        "--builtin-initializer-list=false",
+        "-D__NV_TARGET_H",  # The guard of a large part of NVRTC's built-in header that we never use.
+        "--disable-warnings",
+    ]
 
 
 def _flags(target: Target, options: Options) -> list[str]:
     return [
         f"-arch={target.nvrtc_arch.replace('sm_', 'compute_')}",
-        "-minimal",
-        "--builtin-move-forward=false",
-        "--builtin-initializer-list=false",
-        "-D__NV_TARGET_H",  # The guard of a large part of NVRTC's built-in header that we never use.
         "--no-cache",  # NVRTC's own cache would load the driver, and open files.
         "--no-source-include",
-        "--disable-warnings",
         *(["--use_fast_math"] if options.fast_math else []),
         *(["-lineinfo"] if options.line_info else []),
         f"--fmad={'true' if options.fma else 'false'}",

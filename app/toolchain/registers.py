@@ -3,7 +3,7 @@
 from app.runtime.occupancy import cubes_by_limit
 from cubekiln.core.chips import CHIPS, PARTITION_REGISTERS, PARTITIONS
 from cubekiln.core.targets import Target
-from ir.limits import PLANE_DIM
+from ir.limits import MAX_UNITS, PLANE_DIM
 
 _REGISTER_STEP = 8
 _MOST_REGISTERS = 255
@@ -14,6 +14,11 @@ def most_registers(units: int) -> int:
     planes_together = -(-units // (PLANE_DIM * PARTITIONS))
     each = PARTITION_REGISTERS // (planes_together * PLANE_DIM)
     return min(each // _REGISTER_STEP * _REGISTER_STEP, _MOST_REGISTERS)
+
+
+def most_units(registers: int) -> int:
+    """Of a cube that fits an SM, if each unit has so many."""
+    return max(units for units in range(PLANE_DIM, MAX_UNITS + 1, PLANE_DIM) if most_registers(units) >= registers)
 
 
 def needs_bound(target: Target, units: int, used: int) -> bool:

@@ -8,8 +8,18 @@ from cubekiln.core.elements import ELEMENTS, Element
 from cubekiln.core.record import LaterName, Record
 
 BindingKind = Literal["buffer", "tensor", "tensor_map"]
-ParameterKind = Literal["pointer", "tensor_map", "metadata", "info"]
+ParameterKind = Literal["pointer", "tensor_map", "metadata", "info", "arg"]
 Indexing = Literal["absolute_pos", "unit_pos", "other"]
+
+
+class _Growing(Record):
+    """A file of GPU cases from an older release lacks the last fields, which then have their defaults."""
+
+    def __getstate__(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def __setstate__(self, values: list[Any]) -> None:
+        vars(self).update(vars(type(self)(*values)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,16 +53,41 @@ class ScalarSlot(Record):
     """In bytes, into the info block."""
 
 
-@dataclass(frozen=True, slots=True)
-class Parameter(Record):
+@dataclass(frozen=True)
+class Parameter(_Growing):
     """One parameter of the entry function.
 
     `pointer` is the address of a binding's data, `tensor_map` its 128-byte descriptor by value, `metadata` the address
-    of the dynamic metadata, and `info` the first `info_bytes` of the info block by value.
+    of the dynamic metadata, and `info` the first `info_bytes` of the info block by value. Each parameter of a
+    `ptx` or `cuda` kernel is an `arg`, which a launch gives in `args`. Only those have the fields from `name` on.
     """
 
     kind: ParameterKind | LaterName
     binding: int | None = None
+    name: str | None = None
+    """The source's, where that can be read. Else `arg0` and so on."""
+    bytes: int | None = None
+    type: str | None = None
+    """`pointer`, `struct` or a number's type. Null for plain bits. In PTX, a `u64` may be a pointer too."""
+    element: str | None = None
+    """What a pointer points to, where the source says."""
+    lanes: int | None = None
+    """How many such elements make one item: 4 for a `float4`."""
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchBounds(Record):
+    """What a `ptx` or `cuda` kernel asks of a launch."""
+
+    cube_dim: tuple[int, int, int] | None
+    """The only one that it takes, by `.reqntid`."""
+    most_units: int
+    """In a cube, by `.maxntid` and its registers."""
+    cluster_dim: tuple[int, int, int] | None
+    """The only one that it takes, by `.reqnctapercluster`."""
+    most_cluster_cubes: int
+    needs_cluster: bool
+    static_shared_bytes: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,14 +105,14 @@ class SharedArray(Record):
 
 
 @dataclass(frozen=True)
-class Manifest(Record):
+class Manifest(_Growing):
     entry: str
     """The function's name in the PTX and the cubin."""
     target: str
     abi: str
     address_type: Literal["u32", "u64"] | LaterName
     cube_dim: tuple[int, int, int]
-    """The units (threads) of a cube (block): CUDA's `blockDim`."""
+    """The units (threads) of a cube (block): CUDA's `blockDim`. Zeros if each launch chooses."""
     cluster_dim: tuple[int, int, int]
     """The cubes (blocks) of a cluster."""
     parameters: tuple[Parameter, ...]
@@ -94,6 +129,14 @@ class Manifest(Record):
 
     Null only in what an older release compiled.
     """
+    launch_bounds: LaunchBounds | None = None
+    """Only for a `ptx` or `cuda` kernel. It has no `bindings` or `scalars`, and each launch gives its shared bytes."""
+    cooperative: bool = False
+    """All cubes run at once, so they may wait for each other. Only a launch asks for that."""
+
+    @property
+    def takes_args(self) -> bool:
+        return self.launch_bounds is not None
 
     def concrete(self, name: str) -> str:
         return self.address_type if name in ("usize", "index") else name
@@ -104,10 +147,3 @@ class Manifest(Record):
         if concrete not in ELEMENTS:
             raise Invalid("launch-value", f"This release of cubekiln knows no element type {quote(concrete)}.")
         return ELEMENTS[concrete]
-
-    def __getstate__(self) -> list[Any]:
-        return [getattr(self, field.name) for field in fields(self)]
-
-    def __setstate__(self, values: list[Any]) -> None:
-        """A file of GPU cases from an older release lacks the last fields, which then have their defaults."""
-        Manifest.__init__(self, *values)

@@ -5,6 +5,8 @@ from types import MappingProxyType
 
 from cubekiln.core.chips import CHIPS
 
+MAX_CUBE_DIM = (1024, 1024, 64)
+
 
 class FirstSm:
     """The oldest architecture that has each feature."""

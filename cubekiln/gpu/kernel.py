@@ -18,6 +18,7 @@ from cubekiln.gpu.function import Function, upload
 from cubekiln.launch.arrays import MisfitError
 from cubekiln.launch.bindings import Buffers, by_position, fitting
 from cubekiln.launch.mapped_array import array_in
+from cubekiln.launch.parameters import own_arguments
 
 _NO_BINARY_FOR_GPU = 209
 
@@ -65,11 +66,13 @@ class Kernel:
             with refusing("/launch"):
                 info, metadata = bound.arguments.info.pack()
                 place_metadata = partial(self._on_the_gpu, metadata or b"\0")
-                parameters = self._function.parameters(addresses, bound.arguments.tensor_maps, info, place_metadata)
+                parameters = self._function.parameters(
+                    addresses, bound.arguments.tensor_maps, own_arguments(self.manifest, info), place_metadata
+                )
             queue = self._borrowed(handle)
             for busy in {array.busy_stream for array in bound.arrays} - {None, handle or LEGACY_STREAM}:
                 queue.wait_event(self._borrowed(busy).record())
-            self._function.launch(bound.cube_count, parameters, queue)
+            self._function.launch(self.manifest, bound.cube_count, parameters, queue)
 
     __call__ = launch
 

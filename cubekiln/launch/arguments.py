@@ -10,10 +10,12 @@ from cubekiln.core.manifest import Manifest
 from cubekiln.core.targets import TARGETS
 from cubekiln.core.text import counted
 from cubekiln.launch import tensor_maps
+from cubekiln.launch.args import ArgReader
 from cubekiln.launch.geometry import MAX_CUBE_COUNT, MAX_RANK, contiguous_strides, span
 from cubekiln.launch.info import Info
 from cubekiln.launch.layouts import TensorMapLayout
-from cubekiln.wire.launches import Buffer
+from cubekiln.launch.parameters import Argument, own_arguments
+from cubekiln.wire.launches import Arg, Buffer
 
 _MOST_NAMES = 16
 
@@ -70,7 +72,14 @@ class Arguments:
             strides = contiguous_strides(shape) if given.strides is None else given.strides
             if self._manifest.bindings[position].kind == "tensor":
                 self._check_shape(shape, strides, scalars)
-        self.info.set_buffer(position, scalars, shape, strides)
+        if not self._manifest.takes_args:
+            self.info.set_buffer(position, scalars, shape, strides)
+
+    def for_parameters(self, info: bytes, args: Sequence[Arg] | None, sizes: Sequence[int]) -> tuple[Argument, ...]:
+        """`sizes` are the buffers' bytes."""
+        if self._manifest.takes_args:
+            return ArgReader(self._manifest, sizes).read(args, self.report, self._root)
+        return own_arguments(self._manifest, info)
 
     def set_scalars(self, given: Mapping[str, Any] | None) -> None:
         for name, value in (given or {}).items():

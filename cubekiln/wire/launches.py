@@ -79,13 +79,58 @@ class Buffer(_Closed):
     offset: int | None = None
     """Of its first byte in the allocation, which starts at a multiple of 256 bytes. The default is 0."""
     type: str | None = None
-    """The type of its scalars, such as `f32`. An answer always has it. In a launch it must be the kernel's."""
+    """The type of its scalars, such as `f32`. An answer always has it. In a launch it must be the kernel's, if
+    that says one."""
     name: str | None = None
-    """An answer gives the kernel's name for the buffer. A launch may keep it, and it has no effect there."""
+    """An answer gives the kernel's name for the buffer. In a launch it names a buffer of a `ptx` or `cuda` kernel,
+    and has no effect on the other forms."""
     initialised: bool = True
     """When false, its bytes are still loaded, but the simulator takes them as never written."""
     unwritten: list[tuple[int, int]] | None = None
     """The same for some ranges of its bytes, each `[start, end]` without the end. An answer has those that are left."""
+
+
+@dataclass(frozen=True)
+class HeldArg(_Closed):
+    """A pointer or a tensor map inside a struct."""
+
+    at: int
+    """Its first byte in the struct."""
+    buffer: int | None = None
+    """A pointer to this entry of `buffers`."""
+    offset: int | None = None
+    """Of that pointer from the buffer's start, in bytes."""
+    tensor_map: int | None = None
+    """The 128-byte map of this entry of `buffers`."""
+
+
+@dataclass(frozen=True)
+class Arg(_Closed):
+    """One parameter's value: a pointer, a tensor map, a struct's `data`, or a number under its type's name."""
+
+    buffer: int | None = None
+    """A pointer to this entry of `buffers`. A null pointer is `{"u64": 0}`."""
+    offset: int | None = None
+    """Of that pointer from the buffer's start, in bytes."""
+    tensor_map: int | None = None
+    """The 128-byte map of this entry of `buffers`, by value."""
+    data: str | None = None
+    """A struct's bytes, in base64."""
+    holds: list[HeldArg] | None = None
+    """The pointers and maps inside `data`."""
+    i8: Number | None = None
+    i16: Number | None = None
+    i32: Number | None = None
+    i64: Number | None = None
+    u8: Number | None = None
+    u16: Number | None = None
+    u32: Number | None = None
+    u64: Number | None = None
+    f16: Number | None = None
+    bf16: Number | None = None
+    f32: Number | None = None
+    f64: Number | None = None
+    bool: Number | None = None
 
 
 @dataclass(frozen=True)
@@ -95,8 +140,18 @@ class Launch(_Closed):
     cube_count: tuple[int, int, int]
     """The cubes (blocks) to run in x, y and z: CUDA's `gridDim`. Each has the kernel's `cube_dim` units (threads)."""
     buffers: list[Buffer]
-    """One entry for each buffer or tensor map, in binding order."""
+    """One entry for each buffer or tensor map, in binding order. For a `ptx` or `cuda` kernel, in any order."""
     scalars: dict[str, Number | list[Number]] | None = None
     """By name. A complex scalar is a list of its two parts."""
     info: str | None = None
     """CubeCL's packed block of scalars and metadata, in base64. It replaces `scalars` and the shapes."""
+    args: list[Arg] | None = None
+    """One for each parameter. This and the fields below are only for a `ptx` or `cuda` kernel."""
+    cube_dim: tuple[int, int, int] | None = None
+    """The units (threads) of a cube: CUDA's `blockDim`. The default is the one that the kernel requires."""
+    shared_bytes: int | None = None
+    """Of dynamic shared memory. The default is 0."""
+    cluster_dim: tuple[int, int, int] | None = None
+    """The cubes of a cluster. The default is the one that the kernel requires, or else no cluster."""
+    cooperative: bool | None = None
+    """Run all cubes at once, as a grid's `sync()` needs."""

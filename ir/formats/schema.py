@@ -8,6 +8,7 @@ from ir.dialects import OPS
 from ir.formats.cubecl_serde import models as serde
 from ir.formats.cubecl_serde.read import CATEGORIES, payload_type
 from ir.formats.cubecl_text.read import KernelCubecl11, KernelCubecl12
+from ir.formats.foreign.read import KernelCuda, KernelPtx
 from ir.formats.native.models import KernelCubekiln1, op_model
 from ir.formats.native.type_syntax import SPELLINGS
 from ir.types import SCALARS
@@ -19,6 +20,8 @@ _FORMS = {
     "cubecl-0.12": KernelCubecl12,
     "cubecl-0.11": KernelCubecl11,
     "cubecl-0.10": serde.KernelCubecl10,
+    "ptx": KernelPtx,
+    "cuda": KernelCuda,
 }
 
 

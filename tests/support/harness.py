@@ -11,6 +11,7 @@ from app.runtime.results import RunResult
 from app.toolchain.nvrtc import cuda_to_ptx
 from cubekiln.core.manifest import Binding, Manifest, Parameter, SharedArray
 from cubekiln.core.targets import TARGETS
+from cubekiln.launch.parameters import Argument, Held
 from ir.options import Options
 
 C_TYPES = {
@@ -84,7 +85,8 @@ def build(body, units, buffers, shared=None, prelude="", target="sm_90", cluster
 def launch_of(cubes, buffers):
     count = (cubes, 1, 1) if isinstance(cubes, int) else cubes
     blocks = tuple(Allocation(array.nbytes, {position: 0}) for position, array in enumerate(buffers.values()))
-    return PackedLaunch(count, tuple(array.tobytes() for array in buffers.values()), blocks, {}, b"", b"")
+    pointers = tuple(Argument.only(Held("pointer", binding)) for binding in range(len(buffers)))
+    return PackedLaunch(count, tuple(array.tobytes() for array in buffers.values()), blocks, {}, b"", b"", pointers)
 
 
 def run_cuda(

@@ -18,6 +18,7 @@ from app.runtime.results import RunResult
 from cubekiln.core.elements import ELEMENTS
 from cubekiln.core.manifest import Manifest
 from cubekiln.launch import values
+from cubekiln.launch.parameters import own_arguments
 
 Route = Literal["cubin", "ptx"]
 """What the driver is given. PTX goes through its own assembler, as it does from CubeCL 0.12."""
@@ -102,7 +103,13 @@ def save(cases: list[Case], path: Path) -> None:
 def load(path: Path) -> list[Case]:
     """The file is a pickle, so load only your own. A field that its release did not have comes back unset."""
     cases: list[Case] = _Unpickler(io.BytesIO(lzma.decompress(path.read_bytes()))).load()
-    return [replace(case, ptx=getattr(case, "ptx", None)) for case in cases]
+    return [replace(case, ptx=getattr(case, "ptx", None), packed=_with_arguments(case)) for case in cases]
+
+
+def _with_arguments(case: Case) -> PackedLaunch:
+    if hasattr(case.packed, "arguments"):
+        return case.packed
+    return replace(case.packed, arguments=own_arguments(case.manifest, case.packed.info))
 
 
 def _numbers(data: bytes, kind: str) -> NDArray[np.float64]:

@@ -29,7 +29,7 @@ class Loaded:
             place_metadata = partial(self._place, packed.metadata)
             with launch_errors(), refusing(""):
                 self._parameters = self._function.parameters(
-                    self._addresses, packed.tensor_maps, packed.info, place_metadata
+                    self._addresses, packed.tensor_maps, packed.arguments, place_metadata
                 )
         except BaseException:
             self.close()
@@ -40,7 +40,7 @@ class Loaded:
         start, end = self._cuda.Event(), self._cuda.Event()
         start.record()
         for _ in range(times):
-            self._function.launch(self._packed.cube_count, self._parameters)
+            self._function.launch(self._manifest, self._packed.cube_count, self._parameters)
         end.record()
         self._runtime.deviceSynchronize()
         return float(self._cuda.get_elapsed_time(start, end))

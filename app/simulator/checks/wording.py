@@ -28,7 +28,28 @@ CUBECL = Wording(
     product_fence="the accumulator's `start()`, or the asm `wgmma.fence.sync.aligned;`,",
     wait_for_product="Call `wait()` on its `Pending` first.",
 )
+CUDA = Wording(
+    cube_barrier="`__syncthreads()`",
+    device_barrier="`__threadfence()`",
+    shared_proxy_fence="`cuda::ptx::fence_proxy_async()`",
+    local_initialiser="Write it first, or give the array an initialiser.",
+    product_fence="`wgmma.fence.sync.aligned`",
+    wait_for_product="Put `wgmma.commit_group` and `wgmma.wait_group` first.",
+)
+PTX = CUDA._replace(
+    cube_barrier="`bar.sync 0`",
+    device_barrier="`fence.acq_rel.gpu`",
+    shared_proxy_fence="`fence.proxy.async`",
+    local_initialiser="Write it first.",
+)
+TRITON = PTX._replace(
+    cube_barrier="`tl.debug_barrier()`",
+    device_barrier='`sem="acq_rel"`',
+    shared_proxy_fence="Gluon's `fence_async_shared()`",
+    wait_for_product="Call Gluon's `warpgroup_mma_wait` first.",
+)
+_BY_LANGUAGE = {"cubekiln-1": OUR_JSON, "cuda": CUDA, "ptx": PTX, "triton": TRITON}
 
 
 def wording_for(form: str) -> Wording:
-    return OUR_JSON if form == "cubekiln-1" else CUBECL
+    return _BY_LANGUAGE.get(form, CUBECL)

@@ -11,7 +11,7 @@ from app.simulator.machine.layout import FIRST_BUFFER, METADATA, PARAMETERS, Var
 from app.simulator.machine.regions import MemoryRegion, Storage
 from app.simulator.machine.tma import describe_tensor_map, element_bytes
 from app.simulator.ptx.literals import type_bytes
-from cubekiln.core.manifest import Manifest, Parameter
+from cubekiln.core.manifest import Manifest
 
 
 def grid_regions(layout: VariableLayout, launch: PackedLaunch, meter: Meter) -> dict[int, MemoryRegion]:
@@ -29,10 +29,10 @@ def grid_regions(layout: VariableLayout, launch: PackedLaunch, meter: Meter) -> 
     for allocation in launch.allocations:
         regions.update(_buffer_regions(manifest, launch, allocation, meter))
     for number, variable in enumerate(layout.constants, FIRST_BUFFER + len(launch.buffers)):
-        size = type_bytes(variable.type)
+        array = layout.array(variable, type_bytes(variable.type))
         meter.allocate(variable.size)
         contents = layout.initial_bytes[variable].ljust(variable.size, b"\0")
-        add(number, variable.name, contents, size, variable.space == "const")
+        add(number, array.name, contents, array.item_bytes, variable.space == "const")
     return regions
 
 
@@ -58,18 +58,10 @@ def _address(binding: int, allocation: Allocation) -> int:
 
 def _parameter_block(layout: VariableLayout, launch: PackedLaunch) -> bytes:
     block = bytearray(layout.parameter_bytes)
-    addresses = {binding: _address(binding, each) for each in launch.allocations for binding in each.offsets}
-    for declared, parameter in zip(layout.parameters, layout.manifest.parameters, strict=True):
+    addresses: dict[int | None, int] = {None: region_base(METADATA)}
+    addresses |= {binding: _address(binding, each) for each in launch.allocations for binding in each.offsets}
+    for declared, argument in zip(layout.parameters, launch.arguments, strict=True):
         _, offset = layout.place(declared)
-        value = _argument(parameter, launch, addresses)[: declared.size]
+        value = argument.filled(addresses.__getitem__, describe_tensor_map)[: declared.size]
         block[offset : offset + len(value)] = value
     return bytes(block)
-
-
-def _argument(parameter: Parameter, launch: PackedLaunch, addresses: dict[int, int]) -> bytes:
-    if parameter.kind == "info":
-        return launch.info
-    if parameter.kind == "tensor_map":
-        return describe_tensor_map(parameter.binding or 0)
-    address = region_base(METADATA) if parameter.kind == "metadata" else addresses[parameter.binding or 0]
-    return address.to_bytes(8, "little")

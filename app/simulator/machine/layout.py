@@ -49,10 +49,8 @@ class Window:
 class VariableLayout:
     """The addresses of one kernel's variables."""
 
-    def __init__(
-        self, module: Module, entry: Function, manifest: Manifest, local_arrays: Mapping[str, LocalArray]
-    ) -> None:
-        """`local_arrays` are by their symbols."""
+    def __init__(self, module: Module, entry: Function, manifest: Manifest, arrays: Mapping[str, LocalArray]) -> None:
+        """`arrays` has the author's names for variables, by their symbols."""
         self.manifest = manifest
         self.parameters = entry.parameters
         self.parameter_bytes = 0
@@ -65,7 +63,8 @@ class VariableLayout:
         """Of each of those, as far as its initialiser goes."""
         self._module = module
         self._places: dict[Variable, tuple[str, int]] = {}
-        self._local_arrays = local_arrays
+        self._arrays = arrays
+        self._dynamic_start: int | None = None
         self._stagger = _STAGGER_FOR_DESCRIPTORS if _has_wgmma(module) else _WINDOW_STAGGER
         counts = _count_variables(module)
         self.window_shifts = {
@@ -109,6 +108,9 @@ class VariableLayout:
             return UnsupportedError(f"indirect calls, for which the address of {quote(name)} is taken")
         return UnsupportedError(f"the undeclared name {quote(name)}")
 
+    def array(self, variable: Variable, item_bytes: int = 1) -> LocalArray:
+        return self._arrays.get(variable.name, LocalArray(variable.name, item_bytes))
+
     def _allocate(self, variable: Variable) -> tuple[str, int]:
         if variable.space == "shared":
             return "shared", self._open_shared(variable)
@@ -126,17 +128,20 @@ class VariableLayout:
     def _open_shared(self, variable: Variable) -> int:
         windows = self.windows["shared"]
         start = self._window_start("shared", len(windows) + 1)
+        named = self.array(variable)
         if not variable.is_extern:
             offset = round_up(self.shared_bytes, variable.alignment)
             self.shared_bytes = offset + variable.size
-            windows.append(Window(variable.name, start + offset, offset, variable.size, 1))
+            windows.append(Window(named.name, start + offset, offset, variable.size, named.item_bytes))
             return start + offset
         array = next((array for array in self.manifest.shared_arrays if array.symbol == variable.name), None)
-        if array is None:
-            windows.append(Window(variable.name, start, 0, self.manifest.shared_bytes, 1))
-        else:
+        if array is not None:
             windows.append(Window(array.name, start + array.offset, array.offset, array.bytes, array.item_bytes))
-        return start
+            return start
+        if self._dynamic_start is None:  # Every other `extern` name stands for the same array.
+            self._dynamic_start = start
+            windows.append(Window(named.name, start, 0, self.manifest.shared_bytes, named.item_bytes))
+        return self._dynamic_start
 
     def _open_local(self, variable: Variable) -> int:
         """The first window is for the parameters of all calls, since there may be thousands."""
@@ -147,7 +152,7 @@ class VariableLayout:
         if variable.space == "param":
             return windows[0].address + offset
         address = self._window_start("local", len(windows) + 1) + offset
-        array = self._local_arrays.get(variable.name, LocalArray("", 1))
+        array = self._arrays.get(variable.name, LocalArray("", 1))
         windows.append(Window(array.name, address, offset, variable.size, array.item_bytes))
         return address
 

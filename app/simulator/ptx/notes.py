@@ -3,12 +3,13 @@
 The compiler marks some places with an instruction that does nothing. Those get mnemonics of their own.
 """
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from app.simulator.ptx.operands import Symbol, describe
 from app.simulator.ptx.syntax import Function, Label, Module, Note, Statement
 from ir.cuda.abi import shared_symbol
-from ir.cuda.ptx.table import LineTable
+from ir.cuda.ptx.table import LineTable, LocalArray
 
 OVERRUN = "ck_overrun"
 """An access to an array in registers, with its index."""
@@ -18,6 +19,16 @@ UNDEFINED = "ck_undefined"
 """Gives an item of an array in registers that nothing has written."""
 DECLARED = "ck_declared"
 """An array in local memory starts anew, with its address."""
+
+
+@dataclass(frozen=True, slots=True)
+class SourceTable:
+    """What is known of PTX that we did not print."""
+
+    ops: Sequence[int | None]
+    """The op of each line."""
+    arrays: Mapping[str, LocalArray]
+    """By symbol."""
 
 
 def site_of(op: int | None) -> int:
@@ -32,6 +43,15 @@ def op_at(site: int | None) -> int | None:
 def apply_table(module: Module, entry: Function, table: LineTable) -> None:
     """The statements must have the numbers of their own lines."""
     entry.body = [item if isinstance(item, Label) else _noted(item, module, table) for item in entry.body]
+
+
+def number_sites(module: Module, table: SourceTable) -> None:
+    """The statements must have the numbers of their own lines."""
+    for function in module.functions.values():
+        function.body = [
+            item if isinstance(item, Label) else item._replace(line=site_of(table.ops[item.line - 1]))
+            for item in function.body
+        ]
 
 
 def _marker(statement: Statement, opcode: str, note: Note) -> Statement:
