@@ -63,7 +63,7 @@ class Settings(BaseModel):
     compile_seconds: float = Field(120, gt=0)
     """The time that one kernel may take to compile."""
     run_seconds: float = Field(60, gt=0)
-    """The time that one run may take."""
+    """The time that one run may take. On the simulator it is CPU time."""
     run_steps: int = Field(5_000_000, ge=1)
     """The instructions that one simulated run may take. One that many units execute together counts once."""
     run_buffers_mb: int = Field(256, ge=1)

@@ -1,5 +1,6 @@
 """Takes one job through a child process, and says what became of it if the child was lost."""
 
+import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from app.jobs.pool import Pool, Turn
 from app.jobs.process import Child, ChildError
 from app.models.answers import to_json
 from app.problems import Problem, our_bug, refuse
+from app.runtime.limits import WALL_FACTOR
 from app.sizes import MB
 from app.store.cache import Cache
 from app.store.records import artifact_name
@@ -83,9 +85,10 @@ class Executor:
 
     async def _converse(self, child: Child, job: Job, heard: _Heard) -> Outcome:
         deadline = time.monotonic() + self.pool.limits.compile_seconds
+        cpu_deadline = math.inf
         child.send(job)
         while True:
-            match message := await child.receive(deadline):
+            match message := await child.receive(deadline, cpu_deadline):
                 case Lookup():
                     asked = time.monotonic()
                     child.send(Found(await self.cache.get(message.name)))
@@ -101,7 +104,11 @@ class Executor:
                     heard.if_it_crashes = message.problem
                 case Running():
                     heard.run = message
-                    deadline = time.monotonic() + self.pool.limits.run_seconds + RUN_GRACE_SECONDS
+                    seconds = self.pool.limits.run_seconds
+                    if message.device == "simulator":
+                        cpu_deadline = child.cpu_seconds() + seconds + RUN_GRACE_SECONDS
+                        seconds *= WALL_FACTOR
+                    deadline = time.monotonic() + seconds + RUN_GRACE_SECONDS
                 case Progress():
                     heard.progress = message
                     if self.on_progress:

@@ -1,6 +1,7 @@
 """One child process, watched from its parent."""
 
 import asyncio
+import math
 import os
 import signal
 import sys
@@ -76,8 +77,11 @@ class Child:
         if not self._to_child.is_closing():  # Otherwise `receive` reports the crash.
             self._to_child.write(frame(message))
 
-    async def receive(self, deadline: float) -> FromChild:
-        """An address space limit would break CUDA and make NVRTC abort unexplained, so memory is watched instead."""
+    async def receive(self, deadline: float, cpu_deadline: float = math.inf) -> FromChild:
+        """`deadline` is by the clock, and `cpu_deadline` by `cpu_seconds`.
+
+        An address space limit would break CUDA and make NVRTC abort unexplained, so memory is watched instead.
+        """
         loop = asyncio.get_running_loop()
         cause: ChildError | None = None
         timer: asyncio.TimerHandle
@@ -85,7 +89,7 @@ class Child:
         def watch() -> None:
             nonlocal timer, cause
             is_too_large = self._resident_bytes() > self._limits.memory_bytes
-            if is_too_large or time.monotonic() >= deadline:
+            if is_too_large or time.monotonic() >= deadline or self.cpu_seconds() >= cpu_deadline:
                 cause = ChildError("memory" if is_too_large else "time")
                 limit.reschedule(loop.time())
             else:
@@ -120,6 +124,13 @@ class Child:
     @cached_property
     def _watched(self) -> psutil.Process:
         return psutil.Process(self._process.pid)
+
+    def cpu_seconds(self) -> float:
+        try:
+            times = self._watched.cpu_times()
+        except psutil.NoSuchProcess:
+            return 0
+        return times.user + times.system
 
     def _resident_bytes(self) -> int:
         try:

@@ -194,10 +194,12 @@ def test_each_of_three_polling_loops_in_a_plane_gets_its_turn():
     assert run_cuda(body, budget=simulator.Budget(steps=5000), x=ints(1)).clean["x"].tolist() == [1]
 
 
-def test_time_in_which_the_run_did_not_have_the_processor_counts():
-    meter = Meter(simulator.Budget(seconds=0.01))
-    time.sleep(0.02)
-    with pytest.raises(InconclusiveError, match="seconds"):
+def test_time_without_the_processor_counts_only_against_the_wall_limit(monkeypatch):
+    meter, started = Meter(simulator.Budget(seconds=10)), time.monotonic()
+    monkeypatch.setattr(time, "monotonic", lambda: started + 70)
+    meter.count(1)
+    monkeypatch.setattr(time, "monotonic", lambda: started + 90)
+    with pytest.raises(InconclusiveError, match="machine is busy"):
         meter.count(1)
 
 

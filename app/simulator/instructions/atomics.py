@@ -104,7 +104,7 @@ def _apply(operation: _Operation, touch: Touch, operands: list[Array], group: Gr
         turns = order[starts[queues] + turn]
         seen[turns] = memory[cells[queues]]
         memory[cells[queues]] = operation.update(seen[turns], *(rows[turns] for rows in operands))
-        group.batch.meter.count(1)
+        group.batch.meter.count(0)
     return seen, memory[cells].tobytes() != before
 
 

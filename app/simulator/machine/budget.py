@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from app.runtime.limits import MAX_STEPS
+from app.runtime.limits import MAX_STEPS, WALL_FACTOR
 
+_SECONDS_BETWEEN_TICKS = 0.02
+"""Reading the CPU time is a system call, so not every step does it."""
 _SECONDS_BETWEEN_BEATS = 0.5
 
 
@@ -14,7 +16,7 @@ class Budget:
     steps: int = 5_000_000
     """Instructions, in each order that is tried. One that many units execute together counts once."""
     seconds: float = 60.0
-    """By the clock, not of CPU time: on a busy machine the run must still end before its process is killed."""
+    """Of CPU time, so that other work on the machine does not decide. The clock may run `WALL_FACTOR` times as far."""
     memory_bytes: int = 2**30
     """For registers, shared and local memory, and what the checks record."""
     findings: int = 50
@@ -44,9 +46,16 @@ class Meter:
         self.bytes = 0
         self.on_beat: Callable[[], None] | None = None
         """Called twice a second."""
-        self._max_steps = min(budget.steps, MAX_STEPS)
-        self._deadline = time.monotonic() + budget.seconds
-        self._next_beat = min(time.monotonic() + _SECONDS_BETWEEN_BEATS, self._deadline)
+        self.max_steps = min(budget.steps, MAX_STEPS)
+        now = time.monotonic()
+        self._cpu_start = time.thread_time()
+        self._deadline = now + budget.seconds * WALL_FACTOR
+        self._next_tick = now + min(_SECONDS_BETWEEN_TICKS, budget.seconds)
+        self._next_beat = now + _SECONDS_BETWEEN_BEATS
+
+    @property
+    def cpu_seconds(self) -> float:
+        return time.thread_time() - self._cpu_start
 
     def start_again(self) -> None:
         """For another order of the same launch. Only its time goes on."""
@@ -55,21 +64,26 @@ class Meter:
 
     def count(self, steps: int) -> None:
         self.steps += steps
-        if self.steps > self._max_steps:
+        if self.steps > self.max_steps:
             remedy = (
-                "Raise `--run-steps`, or launch fewer cubes." if self._max_steps < MAX_STEPS else "Launch fewer cubes."
+                "Raise `--run-steps`, or launch fewer cubes." if self.max_steps < MAX_STEPS else "Launch fewer cubes."
             )
-            raise InconclusiveError(f"The run used up its {self._max_steps:,} steps", remedy, may_be_endless=True)
-        if time.monotonic() > self._next_beat:
-            self._beat()
+            raise InconclusiveError(f"The run used up its {self.max_steps:,} steps", remedy, may_be_endless=True)
+        if time.monotonic() > self._next_tick:
+            self._tick()
 
-    def _beat(self) -> None:
+    def _tick(self) -> None:
         now = time.monotonic()
-        if now > self._deadline:
+        seconds = self.budget.seconds
+        if self.cpu_seconds > seconds:
             remedy = "Raise `--run-seconds`, or launch fewer cubes."
-            raise InconclusiveError(f"The run used up its {self.budget.seconds:g} seconds", remedy, may_be_endless=True)
-        self._next_beat = min(now + _SECONDS_BETWEEN_BEATS, self._deadline)
-        if self.on_beat:
+            raise InconclusiveError(f"The run used up its {seconds:g} seconds of CPU time", remedy, may_be_endless=True)
+        if now > self._deadline:
+            cause = f"The run took {WALL_FACTOR} times its {seconds:g} seconds by the clock, as the machine is busy"
+            raise InconclusiveError(cause, "Try again, or raise `--run-seconds`.", may_be_endless=True)
+        self._next_tick = now + _SECONDS_BETWEEN_TICKS
+        if self.on_beat and now > self._next_beat:
+            self._next_beat = now + _SECONDS_BETWEEN_BEATS
             self.on_beat()
 
     def allocate(self, size: int) -> None:
