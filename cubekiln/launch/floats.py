@@ -62,7 +62,7 @@ class FloatCoding:
         if rounding == "rn":
             rounded = np.rint(steps)
         elif rounding == "rna":
-            rounded = np.floor(steps) + (steps % 1 >= 0.5)
+            rounded = np.floor(steps) + (steps - np.floor(steps) >= 0.5)
         else:
             rounded = np.where(away, np.maximum(np.ceil(steps), magnitude > 0), np.floor(steps))
         codes = ((exponent - self.min_exponent) << self.fraction_bits) + rounded.astype(np.int64)

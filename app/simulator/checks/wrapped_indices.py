@@ -27,15 +27,21 @@ _LARGEST_FACTOR = 1 << 24
 """A larger one, unless it is a power of two, may have wrapped when the compiler merged the kernel's product into it."""
 
 
-class _Scaling(NamedTuple):
+class Scaling(NamedTuple):
     register: int
     factor: int
     """The index is the register times this."""
     limit: int
     """The smallest index whose address cannot be trusted."""
 
+    def wild_indices(self, values: Array) -> Array:
+        """From the register's values. It has 0 for each of the others."""
+        indices = values.view(f"i{values.itemsize}") * self.factor
+        wild: Array = indices * ((indices >= self.limit) | (indices <= -self.limit))
+        return wild
 
-def _scaling_of(instruction: Instruction) -> _Scaling | None:
+
+def scaling_of(instruction: Instruction) -> Scaling | None:
     statement = instruction.statement
     size = statement.item_bytes
     if not size or not instruction.traits.reads:
@@ -43,7 +49,7 @@ def _scaling_of(instruction: Instruction) -> _Scaling | None:
     register = instruction.traits.reads[0]
     form, _, type_name = statement.mnemonic.rpartition(".")
     if form == "cvt.u32" and type_name in ("u64", "s64"):
-        return _Scaling(register, 1, 2**31)
+        return Scaling(register, 1, 2**31)
     if form not in ("mad.lo", "mul.lo", "shl") or not isinstance(constant := statement.operands[2], Integer):
         return None
     number = constant.value
@@ -51,7 +57,7 @@ def _scaling_of(instruction: Instruction) -> _Scaling | None:
     reach = 2 ** (REGION_SHIFT - 1) if type_name.endswith("64") else 2**31
     limit = reach // size
     is_the_kernels = factor <= _LARGEST_FACTOR or (factor.bit_count() == 1 and factor < limit)
-    return _Scaling(register, factor, limit) if factor > 0 and not rest and is_the_kernels else None
+    return Scaling(register, factor, limit) if factor > 0 and not rest and is_the_kernels else None
 
 
 class WrappedIndices(Observer):
@@ -74,7 +80,7 @@ class WrappedIndices(Observer):
             if each.opcode not in _ADDRESS_ARITHMETIC or not traits.writes or definitions[traits.writes[0]] > 1:
                 continue
             found = dict.fromkeys(source for register in traits.reads for source in sources[register])
-            if scaling := _scaling_of(each):
+            if scaling := scaling_of(each):
                 checked[each] = each.wrapped(partial(self._scaling, each, scaling))
                 found[each] = None
             sources[traits.writes[0]] = list(found)
@@ -84,16 +90,15 @@ class WrappedIndices(Observer):
         ]
         return replace(code, sections=sections)
 
-    def _scaling(self, instruction: Instruction, scaling: _Scaling, step: Step) -> Step:
+    def _scaling(self, instruction: Instruction, scaling: Scaling, step: Step) -> Step:
         register, factor, limit = scaling
 
         def noting(group: Group) -> None:
             values = group[register]
             is_tame = np.maximum.reduce(values.view(f"u{values.itemsize}")) < limit // factor
             if not is_tame or instruction in self._wild:
-                indices = values.view(f"i{values.itemsize}") * factor
                 wild = self._wild.setdefault(instruction, np.zeros(group.batch.threads.count, np.int64))
-                wild[group.lanes] = indices * ((indices >= limit) | (indices <= -limit))
+                wild[group.lanes] = scaling.wild_indices(values)
             step(group)
 
         return noting

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.simulator.instructions.decoding import DTYPES, Decoder, stack, unstack
+from app.simulator.instructions.decoding import Decoder, stack, unstack
 from app.simulator.instructions.moves import take_element
 from app.simulator.machine.blocks import Step
 from app.simulator.machine.group import Group
 from app.simulator.machine.regions import Request, Touch, Use
-from app.simulator.numerics.arrays import Array, spread
+from app.simulator.numerics.arrays import Array, replaceable, spread
 from app.simulator.numerics.reals import REALS, Real, extremum, with_one_nan
 
 _TYPES = ("b16", "b32", "b64", "u32", "u64", "s32", "s64", "f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
@@ -23,6 +23,12 @@ class _Operation(NamedTuple):
     """From the old rows and the operands' rows to the new rows."""
     scan: Callable[..., Array | None] | None = None
     """From one old row and a queue of operands to that row and each later one, or None if it cannot."""
+
+
+class Update(NamedTuple):
+    name: str
+    in_global: _Operation
+    elsewhere: _Operation
 
 
 def _accumulating(function: np.ufunc) -> _Operation:
@@ -108,6 +114,20 @@ def _apply(operation: _Operation, touch: Touch, operands: list[Array], group: Gr
     return seen, memory[cells].tobytes() != before
 
 
+@replaceable
+def update_memory(group: Group, request: Request, addresses: Array, update: Update, operands: list[Array]) -> Array:
+    """Gives the row that each lane saw."""
+    batch = group.batch
+    seen = np.empty_like(operands[0])
+    for positions, touch in batch.memory.resolve(request, addresses, group.lanes):
+        at = slice(None) if positions is None else positions
+        batch.events.updating(touch, update.name)
+        operation = update.in_global if touch.region.storage.owner == "grid" else update.elsewhere
+        seen[at], changed = _apply(operation, touch, [rows[at] for rows in operands], group)
+        batch.memory.changes += changed
+    return seen
+
+
 def _atomic(ins: Decoder) -> Step:
     order = ins.option("relaxed", "acquire", "release", "acq_rel") or "relaxed"
     has_cube_scope = ins.has_cube_scope()
@@ -126,6 +146,7 @@ def _atomic(ins: Decoder) -> Step:
     if type_name == "f32":
         in_global = _with_one_nan(_flushing_add())
         operation = _with_one_nan(operation)
+    update = Update(name, in_global, operation)
     has_result = ins.opcode == "atom"
     operands = ins.expect(2 + has_result + (name == "cas") + ins.cache_hints())[has_result:]
     space, address = ins.address(operands[0], ins.space())
@@ -142,13 +163,7 @@ def _atomic(ins: Decoder) -> Step:
         if order in ("release", "acq_rel"):
             batch.events.fenced(lanes, has_cube_scope, True, False)
         values = [spread(stack(reader, group), len(lanes)) for reader in readers]
-        seen = np.empty((len(lanes), count), DTYPES[type_name])
-        for positions, touch in batch.memory.resolve(request, address(group), lanes):
-            at = slice(None) if positions is None else positions
-            batch.events.updating(touch, name)
-            chosen = in_global if touch.region.storage.owner == "grid" else operation
-            seen[at], changed = _apply(chosen, touch, [rows[at] for rows in values], group)
-            batch.memory.changes += changed
+        seen = update_memory(group, request, address(group), update, values)
         if writers:
             unstack(writers, group, seen)
         if order in ("acquire", "acq_rel"):

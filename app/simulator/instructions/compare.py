@@ -8,7 +8,7 @@ import numpy as np
 from app.simulator.instructions.decoding import BITS, DTYPES, INTEGERS, Decoder
 from app.simulator.machine.blocks import Reader, Step
 from app.simulator.machine.group import Group
-from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.arrays import Array, unchanged
 from app.simulator.numerics.reals import REALS
 
 Test = Callable[[Array, Array], Array]
@@ -98,7 +98,7 @@ def _select(ins: Decoder) -> Step:
 
 def _select_by_sign(ins: Decoder) -> Step:
     result, tested = ins.choice(*_SELECTABLE), ins.choice("s32", "f32")
-    flush = REALS["f32"].flush if ins.flag("ftz") else np.asarray
+    flush = REALS["f32"].flush if ins.flag("ftz") else unchanged
     return ins.compute(lambda a, b, c: np.where(flush(c) >= 0, a, b), result, result, result, tested)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from app.simulator.instructions.decoding import DTYPES, INTEGERS, Decoder
 from app.simulator.instructions.floating import take_rounding
 from app.simulator.machine.blocks import Step
-from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.arrays import Array, unchanged
 from app.simulator.numerics.reals import REALS, Real, relu, saturate, with_one_nan
 from app.simulator.numerics.rounding import sum_to_odd, two_sum
 from app.simulator.ptx.syntax import UnsupportedError
@@ -95,7 +95,7 @@ def _convert(ins: Decoder) -> Step:
 
 def _encoder(ins: Decoder, target: FloatCoding | None) -> Convert:
     rounding = cast(Rounding, ins.choice("rn", "rna", "rz") if target else ins.choice("rz", "rp"))
-    saturates, clamp = ins.flag("satfinite"), relu if ins.flag("relu") else np.asarray
+    saturates, clamp = ins.flag("satfinite"), relu if ins.flag("relu") else unchanged
     if target is None:
         return partial(floats.encode_ue8m0, round_up=rounding == "rp", saturate=saturates)
     return lambda values: target.encode(clamp(values), rounding, saturates)

@@ -287,7 +287,8 @@ def stack(readers: Sequence[Reader], group: Group) -> Array:
     columns = [read(group) for read in readers]
     if len(columns) == 1:
         return columns[0][:, None]
-    rows = np.empty((max(map(len, columns)), len(columns)), columns[0].dtype)
+    longest = max(columns, key=len)
+    rows = np.empty((len(longest), len(columns)), columns[0].dtype, like=longest)
     for position, column in enumerate(columns):
         rows[:, position] = column
     return rows

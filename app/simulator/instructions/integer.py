@@ -9,7 +9,7 @@ import numpy as np
 from app.simulator.instructions.decoding import CARRY, DTYPES, INTEGERS, SIGNED, Decoder
 from app.simulator.machine.blocks import Step
 from app.simulator.machine.group import Group
-from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.arrays import Array, contiguous
 from app.simulator.ptx.syntax import UnsupportedError
 
 Binary = Callable[[Array, Array], Array]
@@ -26,7 +26,7 @@ def _elementwise(ins: Decoder, function: Binary, type_name: str) -> Step:
     half = DTYPES[type_name[:3]]
 
     def on_pairs(a: Array, b: Array) -> Array:
-        left, right = (np.ascontiguousarray(values).view(half).reshape(-1, 2) for values in (a, b))
+        left, right = (contiguous(values).view(half).reshape(-1, 2) for values in (a, b))
         return function(left, right).view(np.uint32)[:, 0]
 
     return ins.compute(on_pairs, "b32", "b32", "b32")

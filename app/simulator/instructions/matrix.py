@@ -20,7 +20,7 @@ from app.simulator.machine.group import Group
 from app.simulator.machine.regions import Request, Use
 from app.simulator.machine.threads import WARP
 from app.simulator.numerics import tiles
-from app.simulator.numerics.arrays import BYTE, Array, spread
+from app.simulator.numerics.arrays import BYTE, Array, contiguous, replaceable, spread
 from app.simulator.numerics.fragments import ELEMENT_BITS, Fragment, join_elements, split_elements
 from app.simulator.ptx.operands import Integer
 from app.simulator.ptx.syntax import UnsupportedError
@@ -34,22 +34,26 @@ _WMMA_ALIGNMENT = 16
 _WORD = np.dtype(np.uint32)
 
 
+@replaceable
+def require_whole_warps(group: Group, line: int) -> None:
+    lanes, threads = group.lanes, group.batch.threads
+    if len(lanes) % WARP or (group.warp[::WARP] != group.warp[WARP - 1 :: WARP]).any():
+        present = np.bitwise_count(group.present)
+        access = threads.access("matrix op", lanes[np.argmin(present)], line)
+        message = f"A matrix op needs all {WARP} units of a plane, but that of {who(access)} has {present.min()}."
+        raise FaultError(Finding("divergent-barrier", f"{message} Let whole planes reach it.", (access,)))
+
+
 def _by_whole_warps(ins: Decoder, step: Step) -> Decoded:
     ins.choice("sync")
     ins.choice("aligned")
     line = ins.line
-    gate = gather(whole_warp, line)
 
     def checked(group: Group) -> None:
-        lanes, threads = group.lanes, group.batch.threads
-        if len(lanes) % WARP or (group.warp[::WARP] != group.warp[WARP - 1 :: WARP]).any():
-            present = np.bitwise_count(group.present)
-            access = threads.access("matrix op", lanes[np.argmin(present)], line)
-            message = f"A matrix op needs all {WARP} units of a plane, but that of {who(access)} has {present.min()}."
-            raise FaultError(Finding("divergent-barrier", f"{message} Let whole planes reach it.", (access,)))
+        require_whole_warps(group, line)
         step(group)
 
-    return gate, checked
+    return gather(whole_warp, line), checked
 
 
 def _shape(ins: Decoder) -> tuple[int, int, int]:
@@ -171,7 +175,7 @@ def _storing_together(
     """The store follows all that the warp has done. But each byte is written by the lane that held it, so another lane
     needs a barrier to see it, even the one that gave its address."""
     own_numbers = np.arange(WARP, dtype=np.uint8)[:, None].repeat(len(readers) * register.itemsize, axis=1)
-    holders = np.ascontiguousarray(laid_out(own_numbers.view(register))).view(np.uint8).ravel()
+    holders = contiguous(laid_out(own_numbers.view(register))).view(np.uint8).ravel()
     size = math.gcd(request.size, *(np.flatnonzero(np.diff(holders)) + 1))
     by_holder = request._replace(size=size)
     offsets = np.arange(0, request.size, size)
@@ -182,7 +186,7 @@ def _storing_together(
         group.batch.events.planes_synced(group.lanes)
         memory.resolve(request, addresses, lanes)  # A fault is that of a whole row.
         writers = group.lanes.reshape(-1, WARP)[:, holders[::size]].ravel()
-        data = np.ascontiguousarray(laid_out(_rows(readers, group))).view(np.uint8).reshape(-1, size)
+        data = contiguous(laid_out(_rows(readers, group))).view(np.uint8).reshape(-1, size)
         memory.store(memory.resolve(by_holder, (addresses[:, None] + offsets).ravel(), writers), data)
 
     return store
@@ -249,7 +253,7 @@ def _transpose_tile(ins: Decoder) -> Decoded:
     read, write = ins.source(ins.expect(2)[1], "b32"), ins.target(ins.operands[0], "b32")
 
     def step(group: Group) -> None:
-        halves = np.ascontiguousarray(spread(read(group), len(group.lanes))).view(np.uint16).reshape(-1, 8, 8)
+        halves = contiguous(spread(read(group), len(group.lanes))).view(np.uint16).reshape(-1, 8, 8)
         write(group, halves.swapaxes(1, 2).ravel().view(np.uint32))
 
     return _by_whole_warps(ins, step)

@@ -10,7 +10,7 @@ from app.simulator.machine.blocks import Step
 from app.simulator.machine.group import Group
 from app.simulator.machine.layout import REGION_SHIFT
 from app.simulator.machine.regions import WIDEST_ACCESS, Request, Use
-from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.arrays import Array, contiguous
 from app.simulator.ptx.operands import Operand, Special, Vector
 from app.simulator.ptx.syntax import UnsupportedError
 
@@ -26,11 +26,11 @@ def _move(ins: Decoder) -> Step:
     if isinstance(destination, Vector):
         part = _part_type(dtype, len(destination.items))
         read, writers = ins.source(source, type_name), ins.targets(destination, part)
-        return lambda group: unstack(writers, group, np.ascontiguousarray(read(group))[:, None].view(DTYPES[part]))
+        return lambda group: unstack(writers, group, contiguous(read(group))[:, None].view(DTYPES[part]))
     write = ins.target(destination, type_name)
     if isinstance(source, Vector):
         readers = ins.sources(source, _part_type(dtype, len(source.items)))
-        return lambda group: write(group, np.ascontiguousarray(stack(readers, group)).view(dtype)[:, 0])
+        return lambda group: write(group, contiguous(stack(readers, group)).view(dtype)[:, 0])
     if isinstance(source, Special) and source.name in _CLOCKS:
         return lambda group: write(group, np.array([group.batch.meter.steps], dtype))
     read = ins.source(source, type_name)
@@ -46,7 +46,7 @@ def _move_vector(ins: Decoder, destination: Operand, source: Operand, type_name:
     readers, writers = ins.sources(source, read), ins.targets(destination, written)
 
     def step(group: Group) -> None:
-        unstack(writers, group, np.ascontiguousarray(stack(readers, group)).view(DTYPES[written]))
+        unstack(writers, group, contiguous(stack(readers, group)).view(DTYPES[written]))
 
     return step
 

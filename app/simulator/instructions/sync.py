@@ -12,7 +12,7 @@ from app.simulator.machine.counted_barriers import Mode
 from app.simulator.machine.cube_barriers import Site
 from app.simulator.machine.events import ProxySpace
 from app.simulator.machine.group import Group
-from app.simulator.numerics.arrays import Array, partition, spread
+from app.simulator.numerics.arrays import Array, partition, replaceable, spread
 from app.simulator.ptx.operands import Operand
 from app.simulator.ptx.syntax import UnsupportedError
 
@@ -21,20 +21,21 @@ _PROXY_SPACES: MappingProxyType[str, tuple[ProxySpace, ...]] = MappingProxyType(
 )
 
 
+@replaceable
+def sync_members(group: Group, met: Array) -> None:
+    """`met` has, for each lane, the mask of the threads that it meets."""
+    events = group.batch.events
+    lanes = group.lanes
+    is_whole = met == group.batch.threads.alive_in_warp[group.warp]
+    events.planes_synced(lanes[is_whole])
+    for _, positions in partition((group.warp << 32 | met)[~is_whole]):
+        events.lanes_synced(lanes[~is_whole][positions])
+
+
 def _warp_barrier(ins: Decoder) -> Decoded:
     ins.choice("sync")
     members = ins.source(ins.expect(1)[0], "b32")
-
-    def step(group: Group) -> None:
-        events = group.batch.events
-        lanes = group.lanes
-        met = members(group) & group.present
-        is_whole = met == group.batch.threads.alive_in_warp[group.warp]
-        events.planes_synced(lanes[is_whole])
-        for _, positions in partition((group.warp << 32 | met)[~is_whole]):
-            events.lanes_synced(lanes[~is_whole][positions])
-
-    return gather(members, ins.line, pairs_up=True), step
+    return gather(members, ins.line, pairs_up=True), lambda group: sync_members(group, members(group) & group.present)
 
 
 def _released(group: Group) -> Array | None:

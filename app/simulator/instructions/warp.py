@@ -10,7 +10,7 @@ from app.simulator.machine.blocks import Gate, Reader, Step
 from app.simulator.machine.faults import FaultError, who
 from app.simulator.machine.group import Group
 from app.simulator.machine.threads import WARP
-from app.simulator.numerics.arrays import Array, spread
+from app.simulator.numerics.arrays import Array, replaceable, spread
 
 FULL_MASK = 0xFFFF_FFFF
 _REDUCTIONS = MappingProxyType(
@@ -40,7 +40,7 @@ def gather(members: Reader, line: int, pairs_up: bool = False) -> Gate:
             raise FaultError(Finding("divergent-barrier", message, (access,)))
         return None if group.is_everyone else mask & threads.alive_in_warp[group.warp] & ~group.present == 0
 
-    return Gate(admits, line, pairs_up=members if pairs_up else None)
+    return Gate(admits, line, pairs_up=members if pairs_up else None, members=members)
 
 
 def _members(ins: Decoder, operands: int) -> Reader:
@@ -56,6 +56,26 @@ def _by_lane(group: Group, values: Array) -> Array:
     return table
 
 
+@replaceable
+def from_lanes(group: Group, values: Array, sources: Array) -> Array:
+    """For each lane, the value of the thread of its warp that it names."""
+    return _by_lane(group, values)[group.warp, sources]
+
+
+@replaceable
+def ballot_of(group: Group, votes: Array) -> Array:
+    """For each lane, the mask of its warp's threads that vote true."""
+    return group.batch.threads.warp_masks(group.lanes[spread(votes, len(group.lanes))])[group.warp]
+
+
+@replaceable
+def reduce_among(group: Group, members: Reader, function: np.ufunc, own: Array) -> Array:
+    neutral = np.zeros(1, own.dtype) if function in (np.add, np.bitwise_xor) else own
+    rows = np.where(_taking_part(group, members), _by_lane(group, own)[group.warp], neutral[:, None])
+    reduced: Array = function.reduce(rows, axis=1, dtype=own.dtype)
+    return reduced
+
+
 def _taking_part(group: Group, members: Reader) -> Array:
     """For each lane, a row that says which of its warp's threads count."""
     bits: Array = (members(group) & group.present)[:, None] >> np.arange(WARP, dtype=np.uint32) & 1
@@ -67,7 +87,8 @@ def _active_mask(ins: Decoder) -> Step:
     return lambda group: write(group, group.present)
 
 
-def _differs_in_its_plane(group: Group, values: Array) -> Array:
+@replaceable
+def differs_in_its_plane(group: Group, values: Array) -> Array:
     values = spread(values, len(group.lanes))
     starts = group.plane_starts
     differs: Array = np.minimum.reduceat(values, starts) != np.maximum.reduceat(values, starts)
@@ -93,11 +114,11 @@ def _shuffle(ins: Decoder) -> Decoded:
         source = np.where(in_range, source, lane)
         taking_part = members(group) & group.present
         given = value(group)
-        write(group, _by_lane(group, given)[group.warp, source])
-        if taking_part.min() != FULL_MASK:
+        write(group, from_lanes(group, given, source))
+        if not (taking_part == FULL_MASK).all():
             is_absent = taking_part >> source & 1 == 0
             if broadcast_lane is not None:
-                is_absent = (taking_part >> broadcast_lane & 1 == 0) & _differs_in_its_plane(group, given)
+                is_absent = (taking_part >> broadcast_lane & 1 == 0) & differs_in_its_plane(group, given)
             group.batch.events.shuffled_from_nobody(is_absent)
         if write_in_range:
             write_in_range(group, in_range)
@@ -111,7 +132,7 @@ def _vote(ins: Decoder) -> Decoded:
 
     def step(group: Group) -> None:
         voters = members(group) & group.present
-        ballot = group.batch.threads.warp_masks(group.lanes[spread(vote(group), len(group.lanes))])[group.warp] & voters
+        ballot = ballot_of(group, vote(group)) & voters
         some, every = ballot != 0, ballot == voters
         write(group, {"ballot": ballot, "any": some, "all": every, "uni": every | ~some}[mode])
 
@@ -140,10 +161,7 @@ def _reduce(ins: Decoder) -> Decoded:
     value, write = ins.source(ins.operands[1], type_name), ins.target(ins.operands[0], type_name)
 
     def step(group: Group) -> None:
-        own = value(group)
-        neutral = np.zeros(1, own.dtype) if name in ("add", "xor") else own
-        rows = np.where(_taking_part(group, members), _by_lane(group, own)[group.warp], neutral[:, None])
-        write(group, _REDUCTIONS[name].reduce(rows, axis=1, dtype=own.dtype))
+        write(group, reduce_among(group, members, _REDUCTIONS[name], value(group)))
 
     return gather(members, ins.line), step
 

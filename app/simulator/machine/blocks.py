@@ -20,6 +20,8 @@ class Gate:
     is_cube_barrier: bool = False
     pairs_up: Reader | None = None
     """The member mask of a warp barrier, which threads may meet at different instructions."""
+    members: Reader | None = None
+    """Set if it waits for nothing but the living threads of this mask, in their own warp."""
 
 
 @dataclass(slots=True, eq=False)

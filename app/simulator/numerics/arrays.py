@@ -1,7 +1,8 @@
 """An array of values has one entry for each lane, or just one entry when all lanes share it."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,31 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 BYTE = np.dtype(np.uint8)
 LOW_32_BITS = 0xFFFF_FFFF
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def replaceable(function: Callable[P, R]) -> Callable[P, R]:
+    """For what the native engine cannot trace, and so has a twin of. A traced argument says which."""
+
+    @wraps(function)
+    def dispatch(*arguments: P.args, **named: P.kwargs) -> R:
+        for argument in arguments:
+            if twin_of := getattr(argument, "twin_of", None):
+                return cast(R, twin_of(dispatch)(*arguments, **named))
+        return function(*arguments, **named)
+
+    return dispatch
+
+
+def contiguous(values: Array) -> Array:
+    """Ready for a view of another size. A traced array stays one."""
+    return np.ascontiguousarray(values, like=values)
+
+
+def unchanged(values: Array) -> Array:
+    return values
 
 
 def spread(values: Array, count: int) -> Array:

@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.arrays import Array, contiguous
 from app.simulator.numerics.reals import REALS
 from cubekiln.launch import floats
 from ir.limits import PLANE_DIM
@@ -107,7 +107,7 @@ def element_values(codes: Array, element: str) -> Array:
 
 def split_elements(rows: Array, bits: int) -> Array:
     """From rows of bytes or registers to rows of elements, lowest first."""
-    data = np.ascontiguousarray(rows).view(f"u{max(bits // 8, 1)}")
+    data = contiguous(rows).view(f"u{max(bits // 8, 1)}")
     if bits >= 8:
         return data
     fields: Array = data[:, :, None] >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
@@ -117,7 +117,7 @@ def split_elements(rows: Array, bits: int) -> Array:
 def join_elements(rows: Array, bits: int) -> Array:
     """From rows of elements to rows of bytes."""
     if bits >= 8:
-        return np.ascontiguousarray(rows).view(np.uint8)
+        return contiguous(rows).view(np.uint8)
     shifted = rows.reshape(len(rows), -1, 8 // bits) << np.arange(0, 8, bits, dtype=np.uint8)
     packed: Array = shifted.sum(axis=2, dtype=np.uint8)
     return packed

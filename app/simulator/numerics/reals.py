@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.arrays import Array, contiguous
 from app.simulator.numerics.rounding import to_f32
 from cubekiln.launch.floats import BF16, F16, Rounding
 
@@ -15,9 +15,9 @@ _NAN_OF_F32 = np.array([0x7FFF_FFFF], np.uint32).view(np.float32)
 
 def with_one_nan(values: Array) -> Array:
     """f32 arithmetic has a single NaN result, with no payload."""
-    if math.isnan(np.minimum.reduce(values, axis=None)):
-        return np.where(np.isnan(values), _NAN_OF_F32, values)
-    return values
+    if isinstance(values, np.ndarray) and not math.isnan(np.minimum.reduce(values, axis=None)):
+        return values
+    return np.where(np.isnan(values), _NAN_OF_F32, values)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Real:
     def unpack(self, values: Array) -> Array:
         """Halves become f64. A packed pair becomes a row of two."""
         if self.lanes == 2:
-            values = np.ascontiguousarray(values).view(np.uint16 if self.is_half else np.float32).reshape(-1, 2)
+            values = contiguous(values).view(np.uint16 if self.is_half else np.float32).reshape(-1, 2)
         if self.scalar == "bf16":
             return (values.astype(np.uint32) << 16).view(np.float32).astype(np.float64)
         return values.view(np.float16).astype(np.float64) if self.scalar == "f16" else values
@@ -49,7 +49,7 @@ class Real:
             values = with_one_nan(values if values.dtype == np.float32 else to_f32(values, rounding))
         if self.lanes == 1:
             return values
-        return np.ascontiguousarray(values).view(np.uint32 if self.is_half else np.uint64)[:, 0]
+        return contiguous(values).view(np.uint32 if self.is_half else np.uint64)[:, 0]
 
     def flush(self, values: Array) -> Array:
         """Unpacked subnormals become zeros of their sign."""

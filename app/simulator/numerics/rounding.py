@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from app.simulator.numerics.arrays import Array
-from cubekiln.launch.floats import F32, Rounding
+from app.simulator.numerics.arrays import Array, replaceable
+from cubekiln.launch.floats import Rounding
 
 _SPLITTER = 2.0**27 + 1
 _SAFE_FACTORS = (2.0**-400, 2.0**400)
@@ -30,11 +30,17 @@ def sum_to_odd(a: Array, b: Array, rounding: Rounding = "rn") -> Array:
 
 
 def to_f32(values: Array, rounding: Rounding) -> Array:
+    """In a direction, it is the nearest f32 or that one's neighbour."""
+    nearest = values.astype(np.float32)
     if rounding == "rn":
-        return values.astype(np.float32)
-    return F32.encode(values, rounding).astype(np.uint32).view(np.float32)
+        return nearest
+    is_too_long = np.abs(nearest) > np.abs(values)
+    is_wrong = is_too_long if rounding == "rz" else nearest > values if rounding == "rm" else nearest < values
+    bits = nearest.view(np.uint32)
+    return np.where(is_wrong, np.where(is_too_long, bits - 1, bits + 1), bits).view(np.float32)
 
 
+@replaceable
 def fma_f32(a: Array, b: Array, c: Array) -> Array:
     """To nearest. The product is exact in f64, so a second rounding does harm only at a tie or among subnormals."""
     product = np.multiply(a, b, dtype=np.float64)
@@ -54,6 +60,7 @@ def _halves(values: Array) -> tuple[Array, Array]:
     return high, values - high
 
 
+@replaceable
 def fma_f64(a: Array, b: Array, c: Array, rounding: Rounding = "rn") -> Array:
     """Boldo and Melquiond's method where nothing can overflow or underflow, and rational arithmetic elsewhere."""
     a, b, c = np.broadcast_arrays(a, b, c)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.simulator.numerics.arrays import Array
+from app.simulator.numerics.arrays import Array, contiguous
 from ir.limits import PLANE_DIM
 
 
@@ -17,13 +17,13 @@ def to_registers(rows: Array, shape: str, transposes: bool, registers: int) -> A
         rows = rows.reshape(-1, 16, 16).swapaxes(1, 2)
     elif transposes:
         rows = rows.view(np.uint16).reshape(-1, 8, 8).swapaxes(1, 2)
-    words = np.ascontiguousarray(rows).view(np.uint32)
+    words = contiguous(rows).view(np.uint32)
     return words.reshape(-1, registers, PLANE_DIM).swapaxes(1, 2).reshape(-1, registers)
 
 
 def to_rows(held: Array, shape: str, transposes: bool) -> Array:
     """`held` has a row of registers for each lane."""
-    words = np.ascontiguousarray(held.reshape(-1, PLANE_DIM, held.shape[1]).swapaxes(1, 2))
+    words = contiguous(held.reshape(-1, PLANE_DIM, held.shape[1]).swapaxes(1, 2))
     if shape == "m16n8":
         # Byte 2 h + p of lane 4 r + q goes to byte 8 h + r of row 2 q + p.
         return words.view(np.uint8).reshape(-1, 8, 4, 2, 2).transpose(0, 2, 4, 3, 1).reshape(-1, 16)
