@@ -10,11 +10,11 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from app.api import batch_routes, errors, kernel_routes, openapi_routes, pages
-from app.api.inputs import BEARER, require_token, server_of
+from app.api.inputs import server_of
 from app.api.middleware import Observed
 from app.api.origins import OriginGuard
-from app.api.shortcut import CompileShortcut
-from app.api.stalls import BodyTimeout
+from app.api.shortcut import Shortcut
+from app.api.tokens import BEARER, require_token
 from app.service.server import Server, open_server
 from app.settings import ServeSettings
 from app.telemetry import Metrics
@@ -48,7 +48,7 @@ def create_app(settings: ServeSettings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     # A request meets these from the last to the first.
-    app.add_middleware(CompileShortcut, path="/v1/compile")
+    app.add_middleware(Shortcut)
     if settings.allow_origin:
         app.add_middleware(
             CORSMiddleware,
@@ -58,7 +58,6 @@ def create_app(settings: ServeSettings) -> FastAPI:
             expose_headers=["*"],
         )
     app.add_middleware(OriginGuard, settings=settings)
-    app.add_middleware(BodyTimeout, seconds=settings.stall_seconds)
     app.add_middleware(Observed, metrics=metrics)
     errors.install(app)
     guard = [Depends(BEARER), Depends(require_token)] if settings.token else []  # The first is for OpenAPI.

@@ -5,8 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from app.api.bodies import body_of
 from app.api.errors import REFUSALS, documented
-from app.api.inputs import body_of, server_of
+from app.api.inputs import server_of
 from app.api.openapi import takes
 from app.models.requests import MAX_BATCH_ITEMS, BatchRequest
 from app.problems import refuse

@@ -14,7 +14,7 @@ from app.store.records import StoreError
 from cubekiln.wire.problems import ProblemAnswer
 
 PROBLEM_JSON = "application/problem+json"
-REFUSALS = (400, 408, 413, 422, 429, 503)
+REFUSALS = (400, 408, 413, 415, 422, 429, 503)
 """What any route that takes kernels may answer."""
 
 _HEADERS = MappingProxyType(
@@ -27,13 +27,14 @@ _HEADERS = MappingProxyType(
 )
 _MEANINGS = MappingProxyType(
     {
-        400: "The body is not JSON.",
+        400: "The body is not JSON, or not the gzip or the binary form that it says it is.",
         401: "The server wants a token, and got no valid one.",
         403: "The request comes from another site's page, or names a host that is not this server.",
-        404: "There is no such key or batch, or it has expired.",
+        404: "There is no such key, hash or batch, or it has expired.",
         408: "The body stopped arriving.",
         409: "The batch is still running.",
         413: "The request, or what it would give, is past a size limit.",
+        415: "The body has a `Content-Encoding` other than `gzip`.",
         422: "The request, kernel or launch is invalid, the target cannot run it, or it is too costly to compile.",
         429: "The server is busy. Try again after `Retry-After` seconds.",
         500: "A bug in cubekiln.",

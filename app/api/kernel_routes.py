@@ -5,10 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Request, Response
 
+from app.api.bodies import body_of
 from app.api.errors import REFUSALS, documented
-from app.api.inputs import body_of, server_of, unless_abandoned
-from app.api.openapi import takes
+from app.api.inputs import server_of, unless_abandoned
+from app.api.openapi import BINARY_RUN, takes
 from app.models.requests import CompileRequest, RunRequest, VerifyRequest
+from cubekiln.wire import binary
 from cubekiln.wire.capabilities import Capabilities, Versions
 from cubekiln.wire.compiles import FILE_NAMES, CompileAnswer, Output, VerifyAnswer
 from cubekiln.wire.runs import RunAnswer
@@ -38,11 +40,39 @@ async def compile_answer(request: Request) -> bytes:
     return kernels.repeated_answer(body) or await unless_abandoned(request.receive, kernels.compile_to_json(body))
 
 
-@router.post("/run", response_model=RunAnswer, responses=documented(404, *REFUSALS), openapi_extra=takes(RunRequest))
+@router.get("/compile/{hash}", response_model=CompileAnswer, responses=documented(404, 413, 422, 429, 503))
+async def recall_compile(request: Request, hash: str) -> Response:
+    """The answer to a compile that the cache still has, with no kernel sent. After a 404, post the body.
+
+    `hash` is the BLAKE3 hash of that request's whole body, uncompressed, as 64 hexadecimal digits.
+    """
+    await body_of(request)
+    answer = await unless_abandoned(request.receive, server_of(request).kernels.answer_by_hash(hash))
+    return Response(answer, headers={"Cache-Control": "no-store"}, media_type=JSON)
+
+
+@router.post(
+    "/run",
+    response_model=RunAnswer,
+    responses={200: {"content": BINARY_RUN}, **documented(404, *REFUSALS)},
+    openapi_extra=takes(RunRequest, BINARY_RUN),
+)
 async def run_kernel(request: Request) -> Response:
-    """Compile a kernel and run it, on a GPU or on the simulator. **A run with the status `ok` can have findings.**"""
-    body, client = await body_of(request), getattr(request.state, "client", "")
-    return Response(await unless_abandoned(request.receive, server_of(request).run(body, client)), media_type=JSON)
+    """Compile a kernel and run it, on a GPU or on the simulator. **A run with the status `ok` can have findings.**
+
+    Large buffers go in a binary body, which gets a binary answer.
+    """
+    answer = await run_answer(request)
+    return Response(answer, media_type=media_type_of(answer))
+
+
+async def run_answer(request: Request) -> bytes:
+    body, client = await body_of(request, is_a_run=True), request.scope["state"].get("client", "")
+    return await unless_abandoned(request.receive, server_of(request).run(body, client))
+
+
+def media_type_of(answer: bytes) -> str:
+    return binary.MEDIA_TYPE if binary.is_binary(answer) else JSON
 
 
 @router.post(

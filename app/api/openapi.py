@@ -10,6 +10,7 @@ from pydantic import ConfigDict, TypeAdapter
 from app.api.examples import examples_of
 from app.models.requests import BatchRequest, CompileRequest, RunRequest, VerifyRequest
 from app.models.validation import RequestModel
+from cubekiln.wire import binary
 from cubekiln.wire.batches import BatchPage, BatchReceipt
 from cubekiln.wire.capabilities import Capabilities, Health
 from cubekiln.wire.compiles import CompileAnswer, VerifyAnswer
@@ -17,13 +18,28 @@ from cubekiln.wire.problems import ProblemAnswer
 from cubekiln.wire.runs import RunAnswer
 
 REFERENCE = "#/components/schemas/"
+_JSON = "application/json"
 _BODIES = (VerifyRequest, CompileRequest, RunRequest, BatchRequest)
 _ANSWERS = tuple[VerifyAnswer, CompileAnswer, RunAnswer, BatchReceipt, BatchPage, Capabilities, Health, ProblemAnswer]
 
 
-def takes(model: type[RequestModel]) -> dict[str, Any]:
-    content = {"application/json": {"schema": {"$ref": REFERENCE + model.__name__}}}
-    return {"requestBody": {"required": True, "content": content}}
+BINARY_RUN = {
+    binary.MEDIA_TYPE: {
+        "schema": {
+            "type": "string",
+            "format": "binary",
+            "description": "The 8 bytes `cubekiln`, the JSON's length in 8 little-endian bytes, the usual JSON, and an "
+            "attachment. A buffer has `size` and `at` in place of `data`: its bytes in the attachment. With no `at` it "
+            "is zeros in a request, and unchanged in an answer.",
+        }
+    }
+}
+
+
+def takes(model: type[RequestModel], other_forms: dict[str, Any] | None = None) -> dict[str, Any]:
+    content = {_JSON: {"schema": {"$ref": REFERENCE + model.__name__}}, **(other_forms or {})}
+    description = "It may be compressed, with `Content-Encoding: gzip`."
+    return {"requestBody": {"required": True, "description": description, "content": content}}
 
 
 def describe(app: FastAPI) -> dict[str, Any]:
@@ -44,7 +60,7 @@ def describe(app: FastAPI) -> dict[str, Any]:
             _move_examples_to_text(part)
     models = {REFERENCE + model.__name__: model for model in _BODIES}
     for operation in (operation for path in document["paths"].values() for operation in path.values()):
-        for body in operation.get("requestBody", {}).get("content", {}).values():
+        if body := operation.get("requestBody", {}).get("content", {}).get(_JSON):
             body["examples"] = examples_of(models[body["schema"]["$ref"]])
     return document
 

@@ -2,40 +2,28 @@
 
 import asyncio
 import socket
-from dataclasses import dataclass
+from typing import cast
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import Request
+from starlette.types import Message
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app.problems import refuse
 
+_HAS_ARRIVED = "cubekiln.body_has_arrived"
+"""A key in a request's scope. Most bodies come with their headers, and a timer would be much of a cache hit's time."""
 
-@dataclass(frozen=True, slots=True)
-class BodyTimeout:
+
+async def receive_in_time(request: Request, seconds: float) -> Message:
     """The limit is on a pause, and not on the whole body, which may be many megabytes on a slow link."""
-
-    app: ASGIApp
-    seconds: float
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return await self.app(scope, receive, send)
-        is_body_due = True
-
-        async def receive_in_time() -> Message:
-            nonlocal is_body_due
-            if not is_body_due:
-                return await receive()
-            try:
-                async with asyncio.timeout(self.seconds):
-                    message = await receive()
-            except TimeoutError:
-                cause = f"The rest of the body did not come within {self.seconds:g} seconds. Send the request again."
-                raise refuse(408, "stalled-body", cause) from None
-            is_body_due = message.get("more_body", False)
-            return message
-
-        return await self.app(scope, receive_in_time, send)
+    if _HAS_ARRIVED in request.scope:
+        return await request.receive()
+    try:
+        async with asyncio.timeout(seconds):
+            return await request.receive()
+    except TimeoutError:
+        cause = f"The rest of the body did not come within {seconds:g} seconds. Send the request again."
+        raise refuse(408, "stalled-body", cause) from None
 
 
 def protocol_with_timeouts(seconds: float) -> type[HttpToolsProtocol]:
@@ -53,6 +41,8 @@ def protocol_with_timeouts(seconds: float) -> type[HttpToolsProtocol]:
             super().data_received(data)
             if self.cycle is None or self.cycle.response_complete:  # Part of a header, or of a body that was refused.
                 self._close_if_silent()
+            elif not self.cycle.more_body:
+                cast(dict[str, object], self.cycle.scope)[_HAS_ARRIVED] = True
 
         def _close_if_silent(self) -> None:
             """Uvicorn cancels this timer when anything arrives."""

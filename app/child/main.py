@@ -33,10 +33,14 @@ def main() -> None:
     _collect_garbage()
     parent.send(Done())
     while True:
-        job = parent.receive(Job)
-        with nullcontext() if job.kind == "run" else compiler.paused_gc():
-            parent.send(_outcome(builder, job))
+        _do(builder, parent.receive(Job))
         _collect_garbage()
+
+
+def _do(builder: ArtifactMaker, job: Job) -> None:
+    """The job's body is freed on return, and not only when the next has arrived beside it."""
+    with nullcontext() if job.kind == "run" else compiler.paused_gc():
+        builder.parent.send(_outcome(builder, job))
 
 
 def _collect_garbage() -> None:

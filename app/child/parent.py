@@ -2,13 +2,14 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import TypeVar
 
 import msgspec
 
-from app.jobs.messages import LENGTH_BYTES, Found, FromChild, Lookup, frame
+from app.jobs.messages import HEADER, Found, FromChild, Lookup, Message, frame, with_bulk
 
-T = TypeVar("T")
+M = TypeVar("M", bound=Message)
 
 
 class Parent:
@@ -18,14 +19,21 @@ class Parent:
         os.dup2(2, 1)  # Whatever a library prints must not be taken for a message.
 
     def send(self, message: FromChild) -> None:
-        self._outgoing.write(frame(message))
+        self._outgoing.writelines(frame(message))
         self._outgoing.flush()
 
-    def receive(self, kind: type[T]) -> T:
-        if not (length := self._incoming.read(LENGTH_BYTES)):
+    def receive(self, kind: type[M]) -> M:
+        if not (header := self._incoming.read(HEADER.size)):
             sys.exit()
-        return msgspec.msgpack.decode(self._incoming.read(int.from_bytes(length)), type=kind)
+        length, bulk_length = HEADER.unpack(header)
+        message = msgspec.msgpack.decode(self._incoming.read(length), type=kind)
+        return with_bulk(message, self._incoming.read(bulk_length)) if bulk_length else message
 
-    def lookup(self, name: str) -> bytes | None:
+    def lookup(self, name: str, meanwhile: Callable[[], object] = lambda: None) -> bytes | None:
+        """`meanwhile` works while the parent looks."""
         self.send(Lookup(name))
-        return self.receive(Found).value
+        try:
+            meanwhile()
+        finally:
+            found = self.receive(Found)
+        return found.value

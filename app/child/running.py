@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-import msgspec
-
+from app.child.bodies import Exchange
 from app.child.compiling import ArtifactMaker
 from app.child.devices import CONTEXTS, choose_gpu
 from app.child.foreign import ForeignBuild
@@ -11,10 +10,9 @@ from app.child.placing import Placer
 from app.child.reading import read_request, refusals_under
 from app.child.sources import Source, source_of
 from app.jobs.messages import Done, Job, NeedsGpu, Progress, Running
-from app.models.answers import to_json
 from app.models.requests import RunRequest
 from app.problems import refuse
-from app.runtime.packing import LaunchError, PackedLaunch, launch_errors, pack, unpack, unwritten_ranges
+from app.runtime.packing import LaunchError, PackedLaunch, launch_errors, pack, unwritten_ranges
 from app.runtime.results import RunResult
 from app.simulator import Budget, Plan, simulate
 from app.store.records import Artifact
@@ -22,20 +20,21 @@ from cubekiln.core.manifest import Manifest
 from cubekiln.core.targets import DEFAULT_TARGET, TARGETS, Target
 from cubekiln.launch.foreign import launched
 from cubekiln.wire.findings import Finding, RunWarning
-from cubekiln.wire.runs import BufferAfter, Device, RunAnswer
+from cubekiln.wire.runs import Device, RunAnswer
 from ir.compiler import ForeignKernel
 from ir.options import Options
 
 
 def run(builder: ArtifactMaker, job: Job) -> Done | NeedsGpu:
-    request = read_request(job.body, RunRequest)
+    exchange = Exchange(job.body)
+    request = read_request(exchange.json, RunRequest)
     if request.sample and not request.counters:
         raise refuse(422, "invalid-value", 'A sample gives only counts. Add `"counters": true`.', "/sample")
     with source_of(builder, job, request) as source:
         if job.gpu is None and (chosen := choose_gpu(request, source, job.gpus)):
             return chosen
         target = TARGETS[request.target or source.target or job.gpu or DEFAULT_TARGET]
-        return Done(to_json(_run(builder, job, request, source, target)))
+        return Done(exchange.answer(_run(builder, job, request, source, target, exchange)))
 
 
 def _options(request: RunRequest, source: Source, device: Device) -> Options:
@@ -48,7 +47,9 @@ def _options(request: RunRequest, source: Source, device: Device) -> Options:
     return options
 
 
-def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, target: Target) -> RunAnswer:
+def _run(
+    builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, target: Target, exchange: Exchange
+) -> RunAnswer:
     device: Device = "gpu" if job.gpu else "simulator"
     options = _options(request, source, device)
     artifact, cache = source.build(target, options)
@@ -61,24 +62,25 @@ def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, 
         with launch_errors():
             manifest = launched(artifact.manifest, request.launch)
         try:
-            packed = pack(manifest, request.launch, room, request.wants_buffers)
+            packed = pack(manifest, request.launch, room, request.wants_buffers, exchange.attachment)
         except LaunchError as misfit:  # Only a manifest says how long each buffer is, and which are written.
             if options.overlapping_buffers or misfit.diagnostics[0].code != "launch-overlap":
                 raise
             artifact, second = source.build(target, replace(options, overlapping_buffers=True))
             cache = "hit" if cache == second == "hit" else "miss"
             manifest = artifact.manifest
-            packed = pack(manifest, request.launch, room, request.wants_buffers)
+            packed = pack(manifest, request.launch, room, request.wants_buffers, exchange.attachment)
         builder.parent.send(Running(device, target.name, artifact.key, cache))
         if job.gpu:
             seconds = builder.limits.run_seconds
             cubin = artifact.outputs["cubin"]
+            packed = replace(packed, buffers=tuple(map(bytes, packed.buffers)))  # Another process gets them pickled.
             result = CONTEXTS.of(job.client).run(cubin, manifest, packed, seconds, request.repeat)
         else:
             result = _simulate(builder, request, options, artifact, foreign, manifest, packed)
     buffers = []
     if result.buffers and request.wants_buffers:
-        buffers = unpack(manifest, request.launch, result.buffers, result.unwritten)
+        buffers = exchange.buffers(manifest, request.launch, packed, result)
     placer = Placer(source, artifact, foreign)
     return RunAnswer(
         device=device,
@@ -91,8 +93,9 @@ def _run(builder: ArtifactMaker, job: Job, request: RunRequest, source: Source, 
         warnings=placer.findings(result.warnings, RunWarning),
         checks=list(result.checks),
         schedules=None if request.schedules == 1 else result.schedules,
-        counters=placer.counters(result.counters) if result.counters else None,
-        buffers=[msgspec.convert(buffer, BufferAfter, from_attributes=True) for buffer in buffers],
+        counters=placer.counters(result.counters) if result.counters and request.counters else None,
+        instructions=result.counters.totals["instructions"] if result.counters and request.count_instructions else None,
+        buffers=buffers,
         stdout=result.stdout,
         truncated=result.truncated,
         kernel_ms=result.kernel_ms,
@@ -117,7 +120,7 @@ def _simulate(
         seed=request.seed,
         validate=request.validates,
         check_overlap=request.check_overlap and not manifest.takes_args and not asked.overlapping_buffers,
-        counters=request.counters,
+        counters=request.counters or request.count_instructions,
         sample=request.sample,
         has_exact_sums=not request.quick_sums,
         form=request.kernel["format"] if request.kernel else artifact.manifest.abi,

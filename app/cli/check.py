@@ -19,7 +19,8 @@ from app.cli.results import Failure, Result, as_failure
 from app.cli.texts import run_messages
 from app.problems import error
 from app.settings import Settings
-from cubekiln.client.connection import Session, decode
+from cubekiln.client import binary_runs
+from cubekiln.client.connection import Session
 from cubekiln.client.run_fields import Schedules, run_fields
 from cubekiln.core.diagnostics import KernelError
 from cubekiln.core.errors import InternalError
@@ -127,8 +128,8 @@ def _check_all(launches: Mapping[KernelFile, Path], gate: Gate, flags: dict[str,
     def check(file: KernelFile, target: str) -> Checked:
         checked = Checked(file, target, [], launch=launches[file], pedantic=flags["pedantic"])
         try:
-            request = file.subject(options, target).request(launch=read_launch(launches[file]), **fields)
-            checked.verdict = decode(session.ask("run", request), Verdict)
+            reply = binary_runs.ask(session, file.subject(options, target), read_launch(launches[file]), fields)
+            checked.verdict = reply.read(Verdict)
         except KernelError as refusal:
             checked.diagnostics, checked.truncated = as_failure(refusal.diagnostics, "refused"), refusal.truncated
         except InternalError as fault:

@@ -15,7 +15,8 @@ from app.cli.flags import INPUT_FILE, TARGET, F, compile_options, together
 from app.cli.inputs import KernelFile, launch_beside, read_launch
 from app.cli.run_progress import RunProgress
 from app.cli.texts import run_messages
-from cubekiln.client.connection import Session, decode
+from cubekiln.client import binary_runs
+from cubekiln.client.connection import Session
 from cubekiln.core.diagnostics import KernelError
 from cubekiln.core.manifest import Manifest
 from cubekiln.launch.arrays import Array
@@ -28,8 +29,7 @@ from cubekiln.wire.runs import RunAnswer
 @dataclass(frozen=True, slots=True)
 class Run:
     manifest: Manifest
-    body: bytes
-    """The service's answer, as it came."""
+    reply: binary_runs.Reply
     answer: RunAnswer
     results: list[Array]
     """The buffers after the run."""
@@ -89,9 +89,9 @@ def runs(
                 launch.mark_uninitialised(uninitialised)
                 reports.complain([f"warning: {note}" for note in launch.notes])
                 with progress.shown():
-                    body = session.ask("run", subject.request(**fields, launch=launch.document))
-                answer = decode(body, RunAnswer)
-                yield Run(manifest, body, answer, launch.results(answer.buffers))
+                    reply = binary_runs.ask(session, subject, launch.document, fields)
+                answer = reply.read(RunAnswer)
+                yield Run(manifest, reply, answer, launch.results(answer.buffers, reply.contents(answer)))
 
 
 def input_files(flags: dict[str, Any]) -> list[Path | None]:

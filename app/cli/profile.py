@@ -38,5 +38,5 @@ def profile_command(**flags: Any) -> None:
 
 
 def _without_buffers(run: Run) -> bytes:
-    answer = msgspec.json.decode(run.body, type=dict[str, msgspec.Raw])
+    answer = msgspec.json.decode(run.reply.json, type=dict[str, msgspec.Raw])
     return msgspec.json.encode({field: value for field, value in answer.items() if field != "buffers"})

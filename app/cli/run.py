@@ -26,6 +26,7 @@ SHOWN_VALUES = 32
 @click.option("--json", "as_json", is_flag=True, help="Print the service's answer, on a line for each target.")
 @checker_flags
 @click.option("--uninitialised", metavar="NAME", multiple=True, help="Count this buffer as never written. Repeatable.")
+@click.option("--check-overlap", is_flag=True, help="Report a launch that needs --overlapping-buffers.")
 @backend_flags
 def run_command(**flags: Any) -> None:
     """Run a kernel with a LAUNCH file, or with .npy buffers. Flags replace what the file says.
@@ -36,10 +37,11 @@ def run_command(**flags: Any) -> None:
     2 and 3 are as for `compile`.
     """
     all_pass = True
-    wants_checks = bool(flags["pedantic"] or flags["uninitialised"])
+    wants_checks = bool(flags["pedantic"] or flags["uninitialised"] or flags["check_overlap"])
     fields = run_fields(
         flags["device"], flags["validate"], flags["schedules"], flags["seed"], flags["quick_sums"], wants_checks
     )
+    fields["check_overlap"] = flags["check_overlap"]
     with closing(runs(flags, fields, flags["uninitialised"], partial(_protect_inputs, flags))) as each_run:
         for run in each_run:
             _report(run, flags)
@@ -51,7 +53,7 @@ def _report(run: Run, flags: dict[str, Any]) -> None:
     results = [arrays.in_numpys_types(result) for result in run.results]
     reports.complain(run.answer.messages(flags["kernel"]))
     if flags["as_json"]:
-        click.echo(run.body)
+        click.echo(run.reply.as_json())
     else:
         _print(run, results)
     for path, result in zip(_out_files(flags, run.answer.target, run.manifest), results, strict=False):

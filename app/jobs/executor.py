@@ -29,6 +29,7 @@ from app.sizes import MB
 from app.store.cache import Cache
 from app.store.records import artifact_name
 from app.telemetry import Metrics
+from cubekiln.wire import binary
 from cubekiln.wire.runs import RunAnswer
 
 log = structlog.get_logger()
@@ -81,7 +82,7 @@ class Executor:
         except ChildError as fault:
             self.metrics.child_failures.labels(fault.cause).inc()
             log.warning("a child process was lost", cause=fault.cause, kind=job.kind, request_id=job.request_id)
-            return None if fault.cause == "crash" else self._past_limit(fault.cause, heard)
+            return None if fault.cause == "crash" else self._past_limit(job, fault.cause, heard)
 
     async def _converse(self, child: Child, job: Job, heard: _Heard) -> Outcome:
         deadline = time.monotonic() + self.pool.limits.compile_seconds
@@ -122,7 +123,7 @@ class Executor:
         self.metrics.compilations.inc()
         await self.cache.put(artifact_name(key), artifact)
 
-    def _past_limit(self, cause: str, heard: _Heard) -> Outcome:
+    def _past_limit(self, job: Job, cause: str, heard: _Heard) -> Outcome:
         run = heard.run
         limits = self.pool.limits
         seconds = limits.run_seconds if run else limits.compile_seconds
@@ -141,4 +142,4 @@ class Executor:
             status="inconclusive",
             reason=f"The run took more than {amount}. Launch fewer cubes, or raise `{flag}`.",
         )
-        return Done(to_json(answer))
+        return Done(binary.Attachment().body(to_json(answer)) if binary.is_binary(job.body) else to_json(answer))

@@ -1,6 +1,7 @@
 """What a child process and its parent say to each other. It is MessagePack, so a child can send only data."""
 
-from typing import Literal
+import struct
+from typing import Literal, TypeVar
 
 import msgspec
 
@@ -14,6 +15,9 @@ Kind = Literal["verify", "compile", "run", "render", "disassemble"]
 
 class Message(msgspec.Struct, frozen=True, tag=True):
     pass
+
+
+M = TypeVar("M", bound=Message | Problem)
 
 
 class Limits(Message, frozen=True):
@@ -109,12 +113,28 @@ class NeedsGpu(Message, frozen=True):
 Outcome = Done | Built | NeedsGpu | Problem
 FromChild = Lookup | Remember | Compiled | IfItCrashes | Running | Progress | Outcome
 
-LENGTH_BYTES = 8
+HEADER = struct.Struct(">QQ")
+"""The lengths of a message's MessagePack and of its bulk, which follow it on the pipe."""
+_INLINE_BYTES = 1 << 16
 
 
-def frame(message: Message | Problem) -> bytes:
+def frame(message: Message | Problem) -> list[bytes]:
+    """What to write. A large body or answer goes beside its message as the bulk, so that neither end copies it."""
+    field = _bulk_field(message)
+    if field and len(bulk := getattr(message, field)) > _INLINE_BYTES:
+        payload = msgspec.msgpack.encode(with_bulk(message, b""))
+        return [HEADER.pack(len(payload), len(bulk)) + payload, bulk]
     payload = msgspec.msgpack.encode(message)
-    return len(payload).to_bytes(LENGTH_BYTES) + payload
+    return [HEADER.pack(len(payload), 0) + payload]
+
+
+def with_bulk(message: M, bulk: bytes) -> M:
+    field = _bulk_field(message)
+    return msgspec.structs.replace(message, **{field: bulk}) if field else message
+
+
+def _bulk_field(message: Message | Problem) -> str | None:
+    return "body" if isinstance(message, Job) else "answer" if isinstance(message, Done) else None
 
 
 def for_a_joiner(outcome: Outcome) -> Outcome:

@@ -1,6 +1,7 @@
 """One child process, watched from its parent."""
 
 import asyncio
+import io
 import math
 import os
 import signal
@@ -13,11 +14,13 @@ from typing import Literal, Self
 import msgspec
 import psutil
 
-from app.jobs.messages import LENGTH_BYTES, FromChild, Limits, Message, frame
+from app.jobs.messages import HEADER, FromChild, Limits, Message, frame, with_bulk
 
 START_SECONDS = 120
 WATCH_SECONDS = 0.05
 
+_PIECE_BYTES = 1 << 20
+_DECODER = msgspec.msgpack.Decoder(FromChild)
 _ENVIRONMENT = (
     ("OPENBLAS_NUM_THREADS", "1"),  # A child has one core.
     ("MALLOC_TRIM_THRESHOLD_", str(256 << 20)),  # With the next, this spares NVRTC and NumPy many page faults.
@@ -53,7 +56,7 @@ class Child:
             stdout=asyncio.subprocess.PIPE,
             env=without_secrets | dict(_ENVIRONMENT),
             start_new_session=True,  # A signal to our process group must leave it to finish its job.
-            limit=1 << 20,
+            limit=_PIECE_BYTES,
         )
         child = cls(process, limits)
         try:
@@ -75,7 +78,8 @@ class Child:
 
     def send(self, message: Message) -> None:
         if not self._to_child.is_closing():  # Otherwise `receive` reports the crash.
-            self._to_child.write(frame(message))
+            for part in frame(message):
+                self._to_child.write(memoryview(part))
 
     async def receive(self, deadline: float, cpu_deadline: float = math.inf) -> FromChild:
         """`deadline` is by the clock, and `cpu_deadline` by `cpu_seconds`.
@@ -115,11 +119,18 @@ class Child:
 
     async def _read(self) -> FromChild:
         try:
-            length = int.from_bytes(await self._from_child.readexactly(LENGTH_BYTES))
-            message: FromChild = msgspec.msgpack.decode(await self._from_child.readexactly(length), type=FromChild)
+            length, bulk_length = HEADER.unpack(await self._from_child.readexactly(HEADER.size))
+            message: FromChild = _DECODER.decode(await self._from_child.readexactly(length))
+            return with_bulk(message, await self._read_bulk(bulk_length)) if bulk_length else message
         except (asyncio.IncompleteReadError, msgspec.DecodeError) as fault:
             raise ChildError("crash") from fault
-        return message
+
+    async def _read_bulk(self, length: int) -> bytes:
+        """In pieces, or the stream would hold all of it beside the result."""
+        bulk = io.BytesIO()
+        while left := length - bulk.tell():
+            bulk.write(await self._from_child.readexactly(min(left, _PIECE_BYTES)))
+        return bulk.getvalue()
 
     @cached_property
     def _watched(self) -> psutil.Process:

@@ -101,6 +101,8 @@ class RunRequest(RequestModel):
     """Run it on the simulator, and count sectors, bank conflicts, instructions and more."""
     sample: int | None = Field(None, ge=1, le=MAX_SAMPLE, strict=True)
     """With `counters`, run only this many cubes and scale their counts up. The answer then has no buffers."""
+    count_instructions: StrictBool = False
+    """On the simulator, answer with `instructions`: a cost that is the same on every machine. A GPU ignores it."""
     quick_sums: StrictBool = False
     """Let the simulator round each matrix product once, in place of giving the bits of the target's tensor cores."""
     omit_buffers: StrictBool = False

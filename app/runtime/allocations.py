@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cubekiln.core.diagnostics import Invalid
+from cubekiln.wire.binary import Bytes
 from cubekiln.wire.launches import Buffer
 
 ALIGNMENT = 256
@@ -46,12 +47,12 @@ def _allocation(entries: Sequence[Buffer], members: list[int], end: int) -> Allo
     return Allocation(end - start, {binding: _offset(entries[binding]) - start for binding in sorted(members)})
 
 
-def share_contents(allocation: Allocation, entries: Sequence[Buffer], contents: list[bytes]) -> None:
-    """Fill in the entries that give only a `length`. Raises `Invalid` if two others disagree on a byte."""
+def share_contents(allocation: Allocation, entries: Sequence[Buffer], contents: list[Bytes]) -> None:
+    """Fill in the entries that give no contents. Raises `Invalid` if two others disagree on a byte."""
     memory, is_given = np.zeros(allocation.size, np.uint8), np.zeros(allocation.size, bool)
     spans = {binding: slice(at, at + len(contents[binding])) for binding, at in allocation.offsets.items()}
     for binding, span in spans.items():
-        if entries[binding].length is not None:
+        if not entries[binding].gives_contents:
             continue
         given = np.frombuffer(contents[binding], np.uint8)
         if (differs := is_given[span] & (memory[span] != given)).any():

@@ -1,8 +1,7 @@
 """The one packer for both devices: a launch and a manifest in, bytes out, and the way back."""
 
-import base64
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -12,11 +11,12 @@ from app.runtime.results import ByteRanges
 from cubekiln.core.diagnostics import Invalid, KernelError, quote
 from cubekiln.core.elements import Element
 from cubekiln.core.manifest import Binding, Manifest
-from cubekiln.launch import tensor_maps, values
+from cubekiln.launch import base64_text, tensor_maps, values
 from cubekiln.launch.arguments import Arguments, element_in, require_count
 from cubekiln.launch.info import split
 from cubekiln.launch.layouts import TensorMapLayout
 from cubekiln.launch.parameters import Argument
+from cubekiln.wire.binary import Bytes
 from cubekiln.wire.launches import Buffer, Launch
 
 DEFAULT_MAX_BYTES = 256 * 2**20
@@ -31,7 +31,7 @@ class LaunchError(KernelError):
 @dataclass(frozen=True, slots=True)
 class PackedLaunch:
     cube_count: tuple[int, int, int]
-    buffers: tuple[bytes, ...]
+    buffers: tuple[Bytes, ...]
     """One for each binding. Those that overlap agree on the bytes that they share."""
     allocations: tuple[Allocation, ...]
     """Each binding is in exactly one."""
@@ -46,14 +46,19 @@ class PackedLaunch:
 
 
 def pack(
-    manifest: Manifest, launch: Launch, max_bytes: int = DEFAULT_MAX_BYTES, will_be_unpacked: bool = True
+    manifest: Manifest,
+    launch: Launch,
+    max_bytes: int = DEFAULT_MAX_BYTES,
+    will_be_unpacked: bool = True,
+    attachment: Bytes | None = None,
 ) -> PackedLaunch:
     """Raises `LaunchError` with every misfit. `max_bytes` bounds all the buffers together.
 
     For a `ptx` or `cuda` kernel, `manifest` is the one that `launched` gives.
+    `attachment` is a binary body's. The packed buffers are slices of it.
     """
     with launch_errors():
-        return _Packer(manifest, launch, max_bytes, MAX_VALUES if will_be_unpacked else math.inf).pack()
+        return _Packer(manifest, launch, max_bytes, MAX_VALUES if will_be_unpacked else math.inf, attachment).pack()
 
 
 @contextmanager
@@ -65,20 +70,28 @@ def launch_errors() -> Iterator[None]:
 
 
 def unpack(
-    manifest: Manifest, launch: Launch, contents: Sequence[bytes], unwritten: Sequence[ByteRanges] = ()
+    manifest: Manifest,
+    launch: Launch,
+    contents: Sequence[Bytes],
+    unwritten: Sequence[ByteRanges] = (),
+    attach: Callable[[int, Bytes], int | None] | None = None,
 ) -> list[Buffer]:
-    """Each buffer after a run, in the form in which it came."""
+    """Each buffer after a run, in the form in which it came.
+
+    For a binary answer, `attach` takes a binding and its bytes, and gives their `at`.
+    """
     answers = []
     left = unwritten or [()] * len(contents)
     for position, (given, data, ranges) in enumerate(zip(launch.buffers, contents, left, strict=True)):
         element = element_in(manifest, position, given)
-        if given.data is None:
-            numbers, text = values.decode(data, element), None
-        else:
-            numbers, text = None, base64.b64encode(data).decode()
         name = manifest.bindings[position].name
         described = replace(given, type=element.name, name=name, initialised=True, unwritten=list(ranges) or None)
-        answers.append(replace(described, values=numbers, data=text, length=None))
+        if given.data is None and given.size is None:
+            answers.append(replace(described, values=values.decode(data, element), length=None))
+        elif attach:
+            answers.append(replace(described, data=None, size=len(data), at=attach(position, data)))
+        else:
+            answers.append(replace(described, data=base64_text.encode(data), size=None))
     return answers
 
 
@@ -113,7 +126,10 @@ def _check_offset(given: Buffer) -> None:
 class _Packer:
     """It makes the buffers' contents. `Arguments` has the rules for all that describes them."""
 
-    def __init__(self, manifest: Manifest, launch: Launch, max_bytes: int, max_values: float) -> None:
+    def __init__(
+        self, manifest: Manifest, launch: Launch, max_bytes: int, max_values: float, attachment: Bytes | None
+    ) -> None:
+        self.attachment = attachment
         self.manifest = manifest
         self.launch = launch
         self.max_bytes = max_bytes
@@ -140,7 +156,7 @@ class _Packer:
         arguments.report.raise_errors()
         return PackedLaunch(launch.cube_count, tuple(buffers), blocks, arguments.tensor_maps, info, metadata, passed)
 
-    def _buffers(self) -> list[bytes]:
+    def _buffers(self) -> list[Bytes]:
         buffers = []
         with self.arguments.checking("buffers"):
             require_count(self.manifest, len(self.launch.buffers))
@@ -154,20 +170,22 @@ class _Packer:
                         _check_unwritten(given, len(buffers[-1]))
         return buffers
 
-    def _contents(self, binding: Binding, given: Buffer, element: Element) -> bytes:
-        if [given.values, given.data, given.length].count(None) != 2:
-            raise Invalid("launch-buffer", "Give exactly one of `values`, `data` and `length`.")
+    def _contents(self, binding: Binding, given: Buffer, element: Element) -> Bytes:
+        if [given.values, given.data, given.length, given.size].count(None) != 3:
+            raise Invalid("launch-buffer", "Give exactly one of `values`, `data`, `length` and `size`.")
+        if given.at is not None and (given.size is None or self.attachment is None):
+            raise Invalid("launch-buffer", "Remove `at`: it goes with `size`, in a binary body.", "at")
         if given.type is not None and self.manifest.concrete(given.type) != element.name:
             message = f"{quote(binding.name)} holds `{element.name}`, not {quote(given.type)}. Convert its contents."
             raise Invalid("launch-buffer", message, "type")
         item_bytes = element.size if given.tensor_map or self.manifest.takes_args else binding.item_bytes
-        if given.data is not None:
-            data = values.from_base64(given.data, "data")
+        if given.data is not None or given.size is not None:
+            field = "data" if given.size is None else "size"
+            data = self._bytes(given)
             # CubeCL binds whole allocations, and its info block says how much of each one counts.
             if len(data) % item_bytes and self.launch.info is None and not self.manifest.takes_args:
                 message = f"An item of {quote(binding.name)} takes {item_bytes} bytes. Give a multiple of that"
-                raise Invalid("launch-buffer-size", f"{message}, not {len(data)}.", "data")
-            self._reserve(len(data), "data")
+                raise Invalid("launch-buffer-size", f"{message}, not {len(data)}.", field)
             return data
         field, count = ("length", given.length or 0) if given.values is None else ("values", len(given.values))
         bits = element.value_bits
@@ -185,6 +203,22 @@ class _Packer:
             return bytes(count * bits // 8) if given.values is None else values.encode(given.values, element)
         except Invalid as fault:
             raise Invalid(fault.code, fault.message, "values", *fault.steps) from None
+
+    def _bytes(self, given: Buffer) -> Bytes:
+        if given.size is None:
+            data = values.from_base64(given.data or "", "data")
+            self._reserve(len(data), "data")
+            return data
+        if given.size < 0:
+            raise Invalid("launch-buffer-size", f"`size` must not be negative. It is {quote(given.size)}.", "size")
+        self._reserve(given.size, "size")
+        if given.at is None:
+            return bytes(given.size)
+        attachment = self.attachment or b""
+        if not 0 <= given.at <= len(attachment) - given.size:
+            message = f"The attachment has {len(attachment):,} bytes, and so no {given.size:,} at {quote(given.at)}."
+            raise Invalid("launch-buffer", f"{message} Count from the end of the JSON.", "at")
+        return attachment[given.at : given.at + given.size]
 
     def _reserve(self, size: int, field: str) -> None:
         if self.used_bytes + size > self.max_bytes:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cubekiln.wire.binary import Bytes
 from cubekiln.wire.counters import Counters
 from cubekiln.wire.findings import FindingKind
 from cubekiln.wire.runs import Status, Timing
@@ -42,7 +43,7 @@ class Finding:
 @dataclass(frozen=True, slots=True)
 class RunResult:
     status: Status
-    buffers: tuple[bytes, ...]
+    buffers: tuple[Bytes, ...]
     """Each binding's memory when the run ended or stopped."""
     checks: tuple[FindingKind, ...] = ()
     findings: tuple[Finding, ...] = ()

@@ -1,5 +1,6 @@
 """Verify, compile and run one kernel, and fetch what was compiled. Bodies are never parsed here."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, get_args
@@ -7,6 +8,7 @@ from uuid import uuid4
 
 import msgspec
 import structlog
+from blake3 import blake3
 from msgspec.msgpack import decode, encode
 
 from app.jobs.messages import Built, Done, Job, Kind, NeedsGpu, Outcome
@@ -33,6 +35,7 @@ from cubekiln.wire.compiles import CacheResult, Output
 
 T = TypeVar("T")
 _OUTPUTS = get_args(Output)
+_BODY_HASH = re.compile(r"[0-9a-fA-F]{64}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,27 +101,47 @@ class Kernels:
         return replace(compiled, artifact=whole)
 
     async def compile_to_json(self, body: bytes) -> bytes:
-        """A hit's answer is kept whole, after its key, for `repeated_answer`."""
         identity = self._identify("compile", body)
-        compiled = await self._compile(identity, body)
+        return self._answer(identity, await self._compile(identity, body))
+
+    def repeated_answer(self, body: bytes) -> bytes | None:
+        return self._kept_answer(self._identify("compile", body))
+
+    async def answer_by_hash(self, body_hash: str) -> bytes:
+        """Only a body that we hashed ourselves is ever stored under a hash, so no client can plant an answer."""
+        if not _BODY_HASH.fullmatch(body_hash):
+            raise refuse(404, "no-such-hash", "A hash is 64 hexadecimal digits: the BLAKE3 hash of a compile's body.")
+        identity = self._identity("compile", bytes.fromhex(body_hash))
+        if kept := self._kept_answer(identity):
+            return kept
+        if built := await self._recall(identity):
+            return self._answer(identity, await self._compilation(built))
+        raise refuse(404, "no-such-hash", "No compile with this hash is in the cache. Send its body to /v1/compile.")
+
+    def _answer(self, identity: str, compiled: Compilation) -> bytes:
+        """A hit's answer is kept whole, after its key."""
         answer = compiled.to_json()
         if compiled.cache == "hit" and compiled.artifact.compiler == self.compiler:
             self.cache.remember(answer_name(identity), compiled.artifact.key.encode() + answer)
         return answer
 
-    def repeated_answer(self, body: bytes) -> bytes | None:
+    def _kept_answer(self, identity: str) -> bytes | None:
         """It serves only while its artifact is in memory too, or its key could name nothing."""
-        kept = self.cache.recall(answer_name(self._identify("compile", body)))
+        kept = self.cache.recall(answer_name(identity))
         return kept[KEY_CHARS:] if kept and self.cache.recall(artifact_name(kept[:KEY_CHARS].decode())) else None
 
     async def _compile(self, identity: str, body: bytes, besides: tuple[Output, ...] = ()) -> Compilation:
-        built = await self._recall(identity)
-        is_new = built is None
-        built = built or _expect(Built, await self.submit(identity, self._job("compile", body, outputs=besides)))
-        artifact = decode(built.artifact, type=Artifact)
+        if built := await self._recall(identity):
+            return await self._compilation(built)
+        built = _expect(Built, await self.submit(identity, self._job("compile", body, outputs=besides)))
+        compiled = await self._compilation(built)
         # A child that started after an upgrade in place is another compiler, and must not answer for this one later.
-        if is_new and artifact.compiler == self.compiler:
+        if compiled.artifact.compiler == self.compiler:
             self.cache.put_soon(receipt_name(identity), encode(built.receipt))
+        return compiled
+
+    async def _compilation(self, built: Built) -> Compilation:
+        artifact = decode(built.artifact, type=Artifact)
         outputs = {name: await self._output(artifact, name) for name in built.receipt.outputs}
         return Compilation(artifact, built.cache, built.receipt.warnings, outputs, built.receipt.places)
 
@@ -179,7 +202,10 @@ class Kernels:
         return pinned and await unseal(name, pinned)
 
     def _identify(self, kind: Kind, body: bytes) -> str:
-        return digest(f"{self.compiler} {kind} {self.allow_asm}", body)
+        return self._identity(kind, blake3(body).digest())
+
+    def _identity(self, kind: Kind, body_hash: bytes) -> str:
+        return digest(f"{self.compiler} {kind} {self.allow_asm}", body_hash)
 
     def _job(self, kind: Kind, body: bytes, **fields: Any) -> Job:
         request_id = structlog.contextvars.get_contextvars().get("request_id", "")

@@ -12,10 +12,12 @@ import httpx
 
 from cubekiln.client.connection import RETRY_SECONDS, Connection, Route, Session, decode
 from cubekiln.core.errors import CubekilnError, ServiceError
+from cubekiln.wire import binary
 from cubekiln.wire.problems import ProblemAnswer
 
 _PAUSE_SECONDS = 1.0
 _LEAST_PAUSE_SECONDS = 0.25
+_PIECE_BYTES = 1 << 20
 _TRANSIENT = (429, 502, 503, 504)
 
 
@@ -33,7 +35,12 @@ class Http(Connection):
         self._lock = threading.RLock()  # A signal handler may close the service.
 
     def send(self, session: Session, route: Route, body: bytes) -> bytes:
-        return self.request(session, "POST", f"v1/{route}", content=body)
+        headers = {"Content-Length": str(len(body))}
+        if binary.is_binary(body):
+            headers["Content-Type"] = binary.MEDIA_TYPE
+        # HTTPX would copy all that is left of one large piece after each write to the socket.
+        pieces = [memoryview(body)[start : start + _PIECE_BYTES] for start in range(0, len(body), _PIECE_BYTES)]
+        return self.request(session, "POST", f"v1/{route}", content=pieces, headers=headers)
 
     def request(self, session: Session, method: str, path: str, into: IO[bytes] | None = None, **more: Any) -> bytes:
         """The answer's body, unless that goes `into` a file. `more` is as HTTPX takes it."""

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cubekiln.client import documents
-from cubekiln.client.connection import Session, Subject, decode
+from cubekiln.client import binary_runs, documents
+from cubekiln.client.connection import Session, Subject
 from cubekiln.client.documents import Document
 from cubekiln.client.result import Result
 from cubekiln.core.manifest import Manifest
@@ -38,11 +38,14 @@ def run(
     for note in launch.notes:
         warnings.warn(note, stacklevel=3)
     typed = _typed_inputs(manifest, buffers, launch)
-    answer = decode(session.ask("run", subject.request(**fields, launch=launch.document)), RunAnswer)
-    results = launch.results(answer.buffers)
+    reply = binary_runs.ask(session, subject, launch.document, fields)
+    answer = reply.read(RunAnswer)
+    results = launch.results(answer.buffers, reply.contents(answer))
     for position, array in typed.items() if results else ():
-        is_written = manifest.bindings[position].written
-        results[position] = results[position].astype(array.dtype, copy=False) if is_written else array.copy()
+        if manifest.bindings[position].written or results[position].dtype == array.dtype:
+            results[position] = results[position].astype(array.dtype, copy=False)
+        else:  # Its conversion may have rounded it.
+            results[position] = array.copy()
     return kind(answer, [binding.name for binding in manifest.bindings], results, subject.file)
 
 

@@ -16,6 +16,7 @@ MAX_DEPTH = 100
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _MINUS_ZERO = re.compile(r"-0(?![.\d])")
+_LONGEST_MATCH = 4
 
 
 class _RepeatedFieldError(Exception):
@@ -32,7 +33,7 @@ def parse(
     """Unlike the faster parsers, this one keeps the sign of `-0` and goes as deep as a kernel may."""
     with reading_json(pointer, subject):
         text = body if isinstance(body, str) else decode(body)
-        integer = _integer if _MINUS_ZERO.search(text) else None
+        integer = _integer if _occurs(_MINUS_ZERO, "-", text) else None
         read = partial(json.loads, text, parse_int=integer, parse_constant=constant)
         try:
             value = read(object_pairs_hook=_object)
@@ -40,7 +41,7 @@ def parse(
             repeats = _repeated_fields(read(object_pairs_hook=tuple), Place(pointer))
             first = list(islice(repeats, MAX_DIAGNOSTICS + 1))
             raise KernelError(first[:MAX_DIAGNOSTICS], len(first) > MAX_DIAGNOSTICS) from None
-        if _SURROGATE_ESCAPE.search(text):
+        if _occurs(_SURROGATE_ESCAPE, "\\", text):
             json.dumps(value, ensure_ascii=False).encode()  # Half a pair is not text: nothing could print it later.
         return value
 
@@ -67,6 +68,12 @@ def _repeated_fields(value: object, place: Place) -> Iterator[Diagnostic]:
     for step, member in members:
         if isinstance(member, tuple | list):
             yield from _repeated_fields(member, place.at(step))
+
+
+def _occurs(pattern: re.Pattern[str], first: str, text: str) -> bool:
+    """For a short pattern that starts with the character `first`. Finding that skips megabytes of base64 at once."""
+    start = text.find(first)
+    return start >= 0 and pattern.search(text, start, text.rfind(first) + _LONGEST_MATCH) is not None
 
 
 def decode(body: bytes) -> str:

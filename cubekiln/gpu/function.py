@@ -79,6 +79,6 @@ class Function:
         return descriptors.encode(ctypes.CDLL(_DRIVER), layout, address, sm, "buffers", binding, "tensor_map")
 
 
-def upload(runtime: Any, address: int, data: bytes) -> None:
+def upload(runtime: Any, address: int, data: bytes | memoryview) -> None:
     host = np.frombuffer(data, np.uint8)
     runtime.memcpy(address, host.ctypes.data, host.size, runtime.memcpyHostToDevice)

@@ -1,6 +1,5 @@
 """Between NumPy's arrays and the elements of a kernel's buffers. An array has a pair's two values in two items."""
 
-import base64
 import numbers
 from typing import Any
 
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from cubekiln.core.diagnostics import Invalid
 from cubekiln.core.elements import ELEMENTS, Element, Kind
 from cubekiln.launch import values
-from cubekiln.wire.runs import BufferAfter
+from cubekiln.wire.binary import Bytes
 
 Array = NDArray[Any]
 
@@ -48,19 +47,25 @@ def bytes_of(array: Array, element: Element) -> bytes:
         return _float_bytes(given, element) if element.format else _integer_bytes(given, element)
 
 
-def array_of(buffer: BufferAfter, element: Element) -> Array:
-    """It is flat, and may be written to."""
+def view_of(array: Array, element: Element) -> Bytes:
+    """As `bytes_of`, but with no copy of an array that has those bytes already."""
+    if array.dtype == dtype_of(element) and not element.is_pair:
+        return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    return bytes_of(array, element)
+
+
+def array_of(contents: list[Any] | Bytes, element: Element) -> Array:
+    """From an answer's values or bytes. It is flat, and may be written to."""
     dtype = dtype_of(element)
-    if buffer.data is None:
-        listed = np.array(buffer.values, dtype=object)
+    if isinstance(contents, list):
+        listed = np.array(contents, dtype=object)
         if element.format is None:
             return listed.astype(dtype)
         reals = listed.astype(np.float64)
         return (reals.view(np.complex128) if element.kind is Kind.COMPLEX else reals).astype(dtype)
-    data = base64.b64decode(buffer.data)
     if element.is_pair:
-        return values.stored_values(data, element).view(dtype)
-    return np.frombuffer(data, dtype, len(data) // dtype.itemsize).copy()
+        return values.stored_values(contents, element).view(dtype)
+    return np.frombuffer(contents, dtype, len(contents) // dtype.itemsize).copy()
 
 
 def plain_number(value: Any) -> Any:

@@ -20,6 +20,7 @@ from cubekiln.launch.extents import Shapes, cubes_to_cover, default_cube_count, 
 from cubekiln.launch.geometry import contiguous_strides
 from cubekiln.launch.info import Info
 from cubekiln.launch.mapped_array import TensorMap, array_in, strides_for_tma
+from cubekiln.wire.binary import Bytes
 from cubekiln.wire.runs import BufferAfter
 
 
@@ -29,6 +30,7 @@ class _Entry(msgspec.Struct):
     values: list[Any] | None = None
     data: bytes | None = None
     length: int | None = None
+    size: int | None = None
     shape: list[int] | None = None
     tensor_map: dict[str, Any] | None = None
 
@@ -64,6 +66,7 @@ class EditedLaunch:
     ) -> None:
         self._manifest = manifest
         self.document: dict[str, Any] = dict(file or {})
+        """The launch's JSON value, but that the `data` of each given array is bytes."""
         self.notes: list[str] = []
         """What the user should know of the edit."""
         self._replaced: dict[int, _Replacement] = {}
@@ -91,9 +94,12 @@ class EditedLaunch:
     def element(self, position: int) -> Element:
         return self._element(position, self.document["buffers"][position].get("tensor_map"))
 
-    def results(self, answers: Sequence[BufferAfter]) -> list[Array]:
+    def results(self, answers: Sequence[BufferAfter], contents: Sequence[Bytes | None]) -> list[Array]:
         """In the kernel's types, and in the shapes of the arrays that were given. The others are flat."""
-        results = [arrays.array_of(answer, self.element(position)) for position, answer in enumerate(answers)]
+        results = [
+            arrays.array_of(answer.values or [] if data is None else data, self.element(position))
+            for position, (answer, data) in enumerate(zip(answers, contents, strict=True))
+        ]
         shapes = {position: array.shape for position, array in self.arrays.items()}
         return [result.reshape(shapes.get(position, -1)) for position, result in enumerate(results)]
 
@@ -158,7 +164,7 @@ class EditedLaunch:
             raise MisfitError(
                 f"holds vectors of {binding.lanes * per_item}, and its array has {counted(array.size, 'value')}."
             )
-        entry: dict[str, Any] = {"data": base64.b64encode(arrays.bytes_of(array, element)).decode()}
+        entry: dict[str, Any] = {"data": arrays.view_of(array, element)}
         if tensor_map is not None:
             strides = strides_for_tma(shape, strides, element)
             shape = [*outer, inner]
@@ -213,6 +219,8 @@ class EditedLaunch:
         element = self._element(position, entry.tensor_map)
         if entry.data is not None:
             scalars = len(entry.data) // element.size
+        elif entry.size is not None:
+            scalars = entry.size // element.size
         else:
             values = len(entry.values) if entry.values is not None else entry.length or 0
             scalars = values // element.values

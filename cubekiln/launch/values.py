@@ -1,6 +1,5 @@
 """Between numbers and the bytes of each element type. Every scalar and every array is rounded here."""
 
-import base64
 import math
 import re
 from collections.abc import Sequence
@@ -12,7 +11,8 @@ from numpy.typing import NDArray
 from cubekiln.core.diagnostics import Invalid, quote
 from cubekiln.core.elements import Element, Kind
 from cubekiln.core.record import LARGEST_EXACT_IN_JSON, integer_for_json
-from cubekiln.launch import floats
+from cubekiln.launch import base64_text, floats
+from cubekiln.wire.binary import Bytes
 from cubekiln.wire.launches import Number
 
 _DECIMAL = re.compile(r"-?[0-9]{1,40}")
@@ -26,7 +26,7 @@ def encode(values: Sequence[Number], element: Element) -> bytes:
     return encode_reals(reals, element)
 
 
-def decode(data: bytes, element: Element) -> list[Number]:
+def decode(data: Bytes, element: Element) -> list[Number]:
     if element.kind is Kind.BOOL:
         return [byte != 0 for byte in data]
     if element.format is None:
@@ -42,11 +42,11 @@ def encode_reals(reals: NDArray[np.float64], element: Element) -> bytes:
     return (stored[0::2] | stored[1::2] << 4 if element.is_pair else stored).tobytes()
 
 
-def decode_reals(data: bytes, element: Element) -> NDArray[np.float64]:
+def decode_reals(data: Bytes, element: Element) -> NDArray[np.float64]:
     return _load(stored_values(data, element), element)
 
 
-def stored_values(data: bytes, element: Element) -> NDArray[Any]:
+def stored_values(data: Bytes, element: Element) -> NDArray[Any]:
     """One for each value: a float of NumPy's own, or else the bits of one."""
     stored = np.frombuffer(data, _storage(element))
     return np.stack([stored & 15, stored >> 4], axis=1).ravel() if element.is_pair else stored
@@ -71,7 +71,7 @@ def real_for_json(real: float) -> float | str:
 
 def from_base64(text: str, field: str) -> bytes:
     try:
-        return base64.b64decode(text, validate=True)
+        return base64_text.decode(text)
     except ValueError as error:
         raise Invalid("launch-base64", f"`{field}` must be standard base64 with padding: {error}.", field) from None
 

@@ -59,7 +59,7 @@ class TensorMap(_Closed):
 
 @dataclass(frozen=True)
 class Buffer(_Closed):
-    """The memory behind one binding. Give one of `values`, `data` and `length`."""
+    """The memory behind one binding. Give one of `values`, `data`, `length` and `size`."""
 
     values: list[Number] | None = None
     """A flat list of scalars. A complex number takes two."""
@@ -67,6 +67,10 @@ class Buffer(_Closed):
     """Little-endian bytes, in base64."""
     length: int | None = None
     """That many zeros, answered as `values`."""
+    size: int | None = None
+    """That many bytes: those at `at`, or else zeros. A JSON answer has them as `data`."""
+    at: int | None = None
+    """In a binary body: where its `size` bytes start in the attachment."""
     shape: list[int] | None = None
     """A tensor's shape, in scalars. The default is one dimension."""
     strides: list[int] | None = None
@@ -75,7 +79,7 @@ class Buffer(_Closed):
     """For a binding that is a tensor map: what CUDA's `CUtensorMap` says of this memory."""
     allocation: int | None = None
     """Entries with the same number lie in one block of memory, and share the bytes at which they overlap. There, an
-    entry with `length` takes the others' contents. The default is a block of its own."""
+    entry that gives only its extent takes the others' contents. The default is a block of its own."""
     offset: int | None = None
     """Of its first byte in the allocation, which starts at a multiple of 256 bytes. The default is 0."""
     type: str | None = None
@@ -88,6 +92,10 @@ class Buffer(_Closed):
     """When false, its bytes are still loaded, but the simulator takes them as never written."""
     unwritten: list[tuple[int, int]] | None = None
     """The same for some ranges of its bytes, each `[start, end]` without the end. An answer has those that are left."""
+
+    @property
+    def gives_contents(self) -> bool:
+        return self.values is not None or self.data is not None or self.at is not None
 
 
 @dataclass(frozen=True)

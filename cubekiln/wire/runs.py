@@ -30,7 +30,7 @@ class Timing(Record):
 
 @dataclass(frozen=True)
 class BufferAfter(Record):
-    """It has `data` if the launch gave that, else `values`. The fields that describe it are the launch's."""
+    """It has `values` if the launch gave those or a `length`, else bytes. What describes it is the launch's."""
 
     name: str | None = omittable()
     type: str | None = omittable()
@@ -38,6 +38,10 @@ class BufferAfter(Record):
     values: list[Any] | None = omittable()
     """Numbers. Those that JSON cannot hold are strings: `NaN`, `inf`, `-inf` and integers past 2^53."""
     data: str | None = omittable()
+    size: int | None = omittable()
+    """In a binary answer, in place of `data`: how many bytes it has."""
+    at: int | None = omittable()
+    """Where they start in the attachment. It is left out if they are still those of the request."""
     shape: list[int] | None = omittable()
     strides: list[int] | None = omittable()
     tensor_map: Any = omittable()
@@ -107,5 +111,7 @@ class RunAnswer(Verdict):
     cache: CacheResult | LaterName
     timing: Timing | None = omittable()
     """The launches that `repeat` asked for, or as many as the time limit allowed."""
+    instructions: int | None = omittable()
+    """With `count_instructions`, for an `ok` run on the simulator: one for each instruction that a plane executed."""
     buffers: list[BufferAfter] = field(default_factory=list)
     """Every buffer after the run, in the form in which it came. Empty for a sample, or if the run's process died."""

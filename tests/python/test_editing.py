@@ -1,5 +1,6 @@
 """An edited `info` block is the one that the service's packer makes of the same arguments."""
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -53,7 +54,8 @@ def test_the_scalars_that_cubecl_gives_a_tensor_follow_it():
 def test_a_float_that_equals_an_old_length_is_not_taken_for_it(has_info):
     manifest = manifest_of("cubekiln-1", "u32")
     arguments = arrays([6], 1, [1]), {"count": 6, "factor": 6}
-    file = exported(manifest, *arguments) if has_info else EditedLaunch(manifest, None, *arguments).document
+    plain = msgspec.to_builtins(EditedLaunch(manifest, None, *arguments).document)
+    file = exported(manifest, *arguments) if has_info else plain
     edit = EditedLaunch(manifest, file, {"a": np.zeros(8, np.float32)})
     assert [note.partition(", which")[0] for note in edit.notes] == ["The scalar `count` is still 6"]
 

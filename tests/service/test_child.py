@@ -38,7 +38,7 @@ def census():
     messages += job("verify", kernel=scale())
     child = subprocess.run(
         [sys.executable, "-c", CHILD_WITH_A_CENSUS],
-        input=b"".join(map(frame, messages)),
+        input=b"".join(part for message in messages for part in frame(message)),
         env=environment(),
         capture_output=True,
         timeout=PATIENCE_SECONDS,

@@ -13,13 +13,13 @@ from tests.support.daemons import CUBEKILN, environment
 def examples(document):
     for path, methods in document["paths"].items():
         for operation in methods.values():
-            for body in operation.get("requestBody", {}).get("content", {}).values():
+            if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
                 for name, example in body["examples"].items():
                     yield path, operation, name, example, int(re.search(r"Gets a (\d+)", example["description"])[1])
 
 
 def check(document, content, value):
-    (described,) = content.values()
+    (described,) = (each for media_type, each in content.items() if "json" in media_type)
     jsonschema_rs.validate(described["schema"] | {"components": document["components"]}, value)
 
 

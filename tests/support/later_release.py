@@ -5,6 +5,7 @@ import json
 import zipfile
 from http.server import BaseHTTPRequestHandler
 
+from cubekiln.wire import binary
 from tests.support.threaded_http import ThreadedHttp
 
 NEW = "novel"
@@ -70,8 +71,15 @@ class LaterRelease(ThreadedHttp):
     def _changed(self, path, answer):
         if path.endswith("/archive"):
             return grown_archive(answer.content)
+        if binary.is_binary(answer.content):
+            parts, attachment = binary.split(answer.content), binary.Attachment()
+            attachment.add(parts.attachment)
+            return attachment.body(self._changed_json(bytes(parts.json)))
         if not path.startswith("/v1/") or "json" not in answer.headers["Content-Type"]:
             return answer.content
-        document = grown(answer.json())
+        return self._changed_json(answer.content)
+
+    def _changed_json(self, text):
+        document = grown(json.loads(text))
         self.edit(document)
         return json.dumps(document).encode()

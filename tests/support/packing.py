@@ -2,6 +2,7 @@
 
 import base64
 
+import msgspec
 from pydantic import TypeAdapter
 
 from app.runtime.packing import pack
@@ -42,7 +43,7 @@ def manifest_of(*arguments):
 
 
 def packed(manifest, launch):
-    return pack(manifest, TypeAdapter(launches.Launch).validate_python(launch.document))
+    return pack(manifest, TypeAdapter(launches.Launch).validate_json(msgspec.json.encode(launch.document)))
 
 
 def exported(manifest, *arguments):

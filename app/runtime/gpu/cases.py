@@ -19,6 +19,7 @@ from cubekiln.core.elements import ELEMENTS
 from cubekiln.core.manifest import Manifest
 from cubekiln.launch import values
 from cubekiln.launch.parameters import own_arguments
+from cubekiln.wire.binary import Bytes
 
 Route = Literal["cubin", "ptx"]
 """What the driver is given. PTX goes through its own assembler, as it does from CubeCL 0.12."""
@@ -44,18 +45,18 @@ class Expected:
         return None
 
 
-def expected_buffers(before: Sequence[bytes], changes: Mapping[str, Any]) -> tuple[Expected, ...]:
+def expected_buffers(before: Sequence[Bytes], changes: Mapping[str, Any]) -> tuple[Expected, ...]:
     """`changes` is a case's `expect.buffers`. The other buffers must stay as they were."""
-    expected = [Expected(data) for data in before]
+    expected = [Expected(bytes(data)) for data in before]
     for index, changed in changes.items():
         data = base64.b64decode(changed["data"])
         expected[int(index)] = Expected(data, changed.get("type", "bytes"), changed.get("tolerance", 0))
     return tuple(expected)
 
 
-def first_difference(buffers: Sequence[bytes], expected: Sequence[Expected]) -> str | None:
+def first_difference(buffers: Sequence[Bytes], expected: Sequence[Expected]) -> str | None:
     for index, (data, wanted) in enumerate(zip(buffers, expected, strict=True)):
-        if difference := wanted.difference(data):
+        if difference := wanted.difference(bytes(data)):
             return f"buffer {index}: {difference}"
     return None
 

@@ -76,7 +76,7 @@ class Loaded:
                 upload(self._runtime, block + offset, self._packed.buffers[binding])
         return addresses
 
-    def _place(self, data: bytes) -> int:
+    def _place(self, data: bytes | memoryview) -> int:
         block = self._allocate(len(data))
         upload(self._runtime, block, data)
         return block
