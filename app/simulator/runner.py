@@ -93,7 +93,7 @@ def _settle(doubts: Doubts, replay: Callable[[Doubts], Outcome]) -> list[Doubt]:
 def _run(code: Code, launch: PackedLaunch, plan: Plan, meter: Meter, doubts: Doubts) -> Outcome:
     """Small batches are quicker. If their cubes wait for others, it starts again with all that the chip would hold."""
     try:
-        return _Attempt(code, launch, plan, meter, doubts).run(fills_the_chip=False)
+        return _Attempt(code, launch, plan, meter, doubts).run(fills_the_chip=code.layout.manifest.cooperative)
     except NeedsMoreCubesError:
         pass  # Leaving the handler frees the first attempt's memory.
     return _Attempt(code, launch, plan, meter, doubts).run(fills_the_chip=True)
@@ -102,13 +102,13 @@ def _run(code: Code, launch: PackedLaunch, plan: Plan, meter: Meter, doubts: Dou
 class _Attempt:
     def __init__(self, code: Code, launch: PackedLaunch, plan: Plan, meter: Meter, doubts: Doubts) -> None:
         manifest = code.layout.manifest
-        order = Order(math.prod(launch.cube_count), resident_cubes(code.layout), plan.seed, plan.sample)
+        order = Order(launch.cube_count, manifest.cluster_dim, resident_cubes(code.layout), plan.seed, plan.sample)
         self.code = code
         self.launch = launch
         self.plan = plan
         self.meter = meter
         self.doubts = doubts
-        self.grid = Grid(launch.cube_count, manifest.cube_dim, manifest.cluster_dim, order)
+        self.grid = Grid(launch.cube_count, manifest.cube_dim, manifest.cluster_dim, order, CHIPS[manifest.target].sms)
         self.stdout = Stdout(meter.budget.stdout_bytes)
         self.counters = Counters(meter) if plan.counters else None
         self.threads: Threads | None = None
@@ -197,7 +197,8 @@ class _Attempt:
         cube_bytes = units * (shared.register_bytes + layout.local_bytes)
         cube_bytes += layout.shared_bytes * _SHADOW_BYTES_PER_SHARED_BYTE + 1
         fitting = self.meter.budget.memory_bytes // 4 // cube_bytes
-        return max(1, min(BATCH_THREADS // units, fitting, self.grid.order.resident))
+        cluster = self.grid.cluster_size
+        return max(1, min(BATCH_THREADS // units, fitting, self.grid.order.resident) // cluster) * cluster
 
     def _profile(self) -> wire.Counters | None:
         if not self.counters:

@@ -147,10 +147,10 @@ def test_a_trap_names_its_unit(stop):
 @pytest.mark.parametrize(
     ("instruction", "named"),
     [
-        ("barrier.cluster.arrive;", "cluster barriers"),
-        ("{ .reg .b32 r; fns.b32 r, 1, 1, 1; }", "`fns`"),
+        ("tcgen05.fence::before_thread_sync;", "`tcgen05`"),
+        ("{ .reg .b64 r; alloca.u64 r, 16; }", "`alloca`"),
         ("{ .reg .b16 h; fma.rn.oob.f16 h, h, h, h; }", "`.oob`"),
-        ("{ .reg .b32 r; mov.u32 r, %smid; }", "`%smid`"),
+        ("{ .reg .b32 r; mov.u32 r, %aggr_smem_size; }", "`%aggr_smem_size`"),
     ],
 )
 def test_unknown_ptx_is_refused_at_load_even_if_it_never_runs(instruction, named):

@@ -11,6 +11,8 @@ from app.simulator.checks.barriers import Barriers
 from app.simulator.checks.doubts import Doubts
 from app.simulator.checks.guards import Guards
 from app.simulator.checks.lapped_waits import LappedWaits, can_be_checked
+from app.simulator.checks.lockstep import Lockstep
+from app.simulator.checks.map_fences import MapFences
 from app.simulator.checks.numbered_barriers import NumberedBarriers
 from app.simulator.checks.ordering.observer import Atomics, Ordering
 from app.simulator.checks.ordering.signals import Signals
@@ -20,6 +22,7 @@ from app.simulator.checks.product_registers import ProductRegisters
 from app.simulator.checks.proxy_fences import ProxyFences
 from app.simulator.checks.races import Races
 from app.simulator.checks.read_only_loads import ReadOnlyLoads
+from app.simulator.checks.remote_accesses import RemoteAccesses
 from app.simulator.checks.report import Report
 from app.simulator.checks.shadows.registry import Visits
 from app.simulator.checks.shared_reads import SharedReads
@@ -35,8 +38,7 @@ from app.simulator.checks.wrapped_indices import WrappedIndices
 from app.simulator.instructions.decoded import Code, Instruction
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
-from app.simulator.machine.regions import MemoryRegion
-from app.simulator.ptx.operands import Symbol
+from app.simulator.machine.regions import MemoryRegion, MemoryScope, Request
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,13 +55,12 @@ class Wanted:
 
 def _can_hand_off(instruction: Instruction) -> bool:
     if instruction.opcode in ("fence", "membar"):
-        return "proxy" not in instruction.modifiers
+        return {"proxy", "mbarrier_init"}.isdisjoint(instruction.modifiers)
     return instruction.traits.access is not None and bool({"release", "acq_rel"} & set(instruction.modifiers))
 
 
-def _is_narrow_atomic(instruction: Instruction) -> bool:
-    access = instruction.traits.access
-    return access is not None and access.request.has_cube_scope and access.request.space != "shared"
+def _is_narrow_atomic(request: Request, has_clusters: bool) -> bool:
+    return request.scope is not MemoryScope.GRID and (has_clusters or request.space != "shared")
 
 
 class Checks:
@@ -70,11 +71,14 @@ class Checks:
         has_hand_offs = any(map(_can_hand_off, instructions))
         atomic_reads = AtomicReads(code)
         may_miss_a_fence = bool(atomic_reads.flags and atomic_reads.payloads)
-        ordering = Ordering(meter)
-        visits = Visits(ordering, meter, has_hand_offs or may_miss_a_fence or doubts.is_replay)
+        requests = [each.traits.access.request for each in instructions if each.traits.access]
+        is_foreign = code.layout.manifest.takes_args
+        has_clusters = code.layout.cluster_size > 1
+        ordering = Ordering(meter, code.layout.cluster_size, atomic_reads.tickets if is_foreign else set())
+        visits = Visits(ordering, meter, has_clusters or has_hand_offs or may_miss_a_fence or doubts.is_replay)
         self.report = report = Report(ordering, wanted.words)
         signals = Signals(ordering, atomic_reads.flags)
-        races = Races(ordering, visits, report, doubts, meter)
+        races = Races(ordering, visits, report, doubts, meter, atomic_reads.tickets)
         shared_reads = SharedReads(report, doubts, meter)
         self.observers: list[Observer] = [
             ordering,
@@ -87,13 +91,22 @@ class Checks:
         ]
         if atomic_reads.flags:
             self.observers.append(signals)
-        if any(each.opcode == "cp" or each.traits.uses_async_proxy for each in instructions):
+        if any(each.traits.starts_copies or each.traits.uses_async_proxy for each in instructions):
             self.observers.append(PendingCopies(ordering, report, meter))
         if any(each.traits.uses_async_proxy for each in instructions):
-            self.observers += [ProxyFences(ordering, report, meter, has_hand_offs), TensorStores(report)]
-        if any(map(_is_narrow_atomic, instructions)):
+            has_plain_copies = any(each.opcode == "cp" and "bulk" not in each.modifiers for each in instructions)
+            self.observers += [
+                ProxyFences(ordering, report, meter, has_hand_offs, has_plain_copies),
+                MapFences(ordering, races.writes, report),
+                TensorStores(report),
+            ]
+        if has_clusters:
+            self.observers.append(RemoteAccesses(ordering, report))
+        if is_foreign and any(request.is_volatile for request in requests):
+            self.observers.append(Lockstep(atomic_reads.waits, ordering, visits, report))
+        if any(_is_narrow_atomic(request, has_clusters) for request in requests):
             self.observers.append(AtomicScopes(ordering, visits, report))
-        if any(each.traits.access and each.traits.access.request.is_read_only for each in instructions):
+        if any(request.is_read_only for request in requests):
             self.observers.append(ReadOnlyLoads(ordering, visits, races.writes, report))
         if may_miss_a_fence:
             self.observers.append(UnfencedFlags(atomic_reads, ordering, visits, report))
@@ -128,15 +141,12 @@ class Checks:
         unwritten = wanted.unwritten
         if doubts.is_replay:
             doubted = DoubtedOrigins(report, doubts)
-            prints = any(
-                each.opcode == "call" and Symbol("vprintf") in each.statement.operands for each in code.instructions
-            )
             origins: Origins = doubted
-            self.marks: MemoryMarks = DoubtedMarks(doubted, report, meter, doubts, shared, prints)
+            self.marks: MemoryMarks = DoubtedMarks(doubted, report, meter, doubts, shared, code)
             reachable = reachable_registers(code, False, doubts.lines)
         else:
             origins = Origins(report)
-            self.marks = MemoryMarks(origins, report, meter)
+            self.marks = MemoryMarks(origins, report, meter, code.layout.manifest.takes_args)
             for region, ranges in unwritten.items():
                 self.marks.mark_buffer(region, ranges)
             reachable = reachable_registers(code, bool(unwritten), set())

@@ -17,6 +17,8 @@ class AtomicReads:
         """Fetches whose values go to neither, so that nothing tries again if one is stale."""
         self.flags: set[int] = set()
         """Any atomics whose values may decide a branch, in their own unit or through shared memory."""
+        self.tickets: set[int] = set()
+        """Those flags that count, and so can tell a cube that it is the last."""
         atomics = list(filter(_is_atomic_read, code.instructions))
         if not atomics:
             return
@@ -32,6 +34,12 @@ class AtomicReads:
             if is_shared or reached & (decide_polls | decide_elsewhere):
                 self.flags.add(atomic.line)
             is_load = atomic.traits.direction == "load"
+            if (
+                atomic.line in self.flags
+                and {"add", "inc", "dec"} & set(atomic.modifiers)
+                and not _only_fetches(atomic)
+            ):
+                self.tickets.add(atomic.line)
             is_fetch = is_load or (_only_fetches(atomic) and bool(accesses))
             if is_load and len(swaps) == len(accesses) and not reached & decide_elsewhere:
                 self.waits.add(atomic.line)

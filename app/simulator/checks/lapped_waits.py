@@ -6,6 +6,7 @@ for ever. So something that the next phase needs, an arrival or a copy, must be 
 This is about when instructions run, and not about memory. So any op at which a plane or a warpgroup meets will do.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -89,51 +90,60 @@ class LappedWaits(Observer):
         self._waits[barrier.offset][:, touch.lanes] = [[time], [_NEVER], [_NEVER]]
         self._has_waited[:, touch.lanes] = True
 
-    def _in_cube_of(self, lane: int, offset: int) -> Array | None:
+    def _in_cube(self, cube: int, offset: int) -> Array | None:
         """A view of a barrier's times, unless it has no open wait."""
         if offset not in self._waits:
             return None
         units = self._report.threads.units
-        first = lane - lane % units
-        times = self._waits[offset][:, first : first + units]
+        times = self._waits[offset][:, cube * units : (cube + 1) * units]
         return times if np.count_nonzero(times[_UNIT]) else None
 
     def phase_held(self, barrier: Mbarrier, lanes: Array, releases: bool) -> None:
         """What does not release holds others back unknown to the clocks, so it vouches for waits at any barrier."""
-        known = None
-        for offset in [barrier.offset] if releases else self._waits:
-            times = self._in_cube_of(int(lanes[0]), offset)
-            if times is not None:
-                known = self._signals.known_to(lanes) if known is None else known
-                self._close_waits(times, known[: times.shape[1]], lanes)
+        if releases:
+            self._vouch(barrier.cube, [barrier.offset], lanes)
+            return
+        for cube in {barrier.cube, int(self._report.threads.cube[lanes[0]])}:
+            self._vouch(cube, self._waits, lanes)
 
-    def _close_waits(self, times: Array, known: Array, lanes: Array) -> None:
+    def cluster_arriving(self, lanes: Array, releases: bool) -> None:
+        if not releases:
+            self._vouch(int(self._report.threads.cube[lanes[0]]), self._waits, lanes)
+
+    def _vouch(self, cube: int, offsets: Iterable[int], lanes: Array) -> None:
+        """For the waits in a cube that these threads follow."""
+        known = None
+        for offset in offsets:
+            times = self._in_cube(cube, offset)
+            if times is not None:
+                known = self._signals.known_to(lanes, cube) if known is None else known
+                self._close_waits(cube, times, known[: times.shape[1]], lanes)
+
+    def _close_waits(self, cube: int, times: Array, known: Array, lanes: Array) -> None:
         for team, size in enumerate(_TEAMS):
             known_of_team = np.maximum.reduceat(known, np.arange(0, len(known), size)).repeat(size)[: len(known)]
             times[_UNIT, times[team] < known_of_team] = 0
             if not np.count_nonzero(times[_UNIT]):
                 return
         if self._ordering.hand_offs.has_observed:
-            self._follow_hand_offs(times, lanes)
+            self._follow_hand_offs(cube, times, lanes)
 
-    def _follow_hand_offs(self, times: Array, lanes: Array) -> None:
+    def _follow_hand_offs(self, cube: int, times: Array, lanes: Array) -> None:
         clocks = self._ordering.clocks
         waiting = np.flatnonzero(times[_UNIT])
-        first = lanes[0] - clocks.threads.unit[lanes[0]]
+        first = cube * clocks.threads.units
         records = clocks.records(times[_UNIT, waiting].astype(np.int64), first + waiting)
-        _, unlike = np.unique(self._ordering.hand_offs.acquired_by(lanes), axis=1, return_index=True)
-        for lane in lanes[unlike]:
+        for lane in self._ordering.hand_offs.one_of_each_kind(lanes):
             times[_UNIT, waiting[self._ordering.hand_offs.known(records, np.full(len(records), lane))]] = 0
 
     def phase_ending(self, barrier: Mbarrier, touch: Touch) -> None:
-        lane = int(touch.lanes[0])
-        times = self._in_cube_of(lane, barrier.offset)
+        times = self._in_cube(barrier.cube, barrier.offset)
         if times is None:
             return
         threads = self._report.threads
         late = np.flatnonzero(times[_UNIT])
         line = self._ordering.timeline.lines[times[_UNIT, late[0]]]
-        access = threads.access("wait", lane - lane % threads.units + late[0], line)
+        access = threads.access("wait", barrier.cube * threads.units + late[0], line)
         name = touch.region.name
         index = touch.item(0)
         message = f"The wait by {who(access)} on the barrier `{name}`[{index}] can be lapped: nothing holds the next"

@@ -15,6 +15,7 @@ from app.simulator.machine.regions import MemoryRegion, Storage, Touch, Transfer
 from app.simulator.numerics.arrays import Array
 
 _OUTLIVES = "is still pending when its cube ends."
+_SHARED_ENDS = (Use.PENDING_READ, Use.PENDING_UPDATE)
 
 
 class PendingCopies(Observer):
@@ -22,19 +23,21 @@ class PendingCopies(Observer):
         self._ordering = ordering
         self._report = report
         self._in_flight: Counter[tuple[Storage, Use]] = Counter()
-        self._latest = {Use.PENDING_READ: CellTables(np.int64, meter), Use.PENDING_WRITE: CellTables(np.int64, meter)}
-        self._readers = CellTables(np.int32, meter)
-        """Several copies may read a cell, and it is free once the last is done. Those that write it bring one value."""
+        self._latest = {use: CellTables(np.int64, meter) for use in (Use.PENDING_WRITE, *_SHARED_ENDS)}
+        self._counts = {use: CellTables(np.int32, meter) for use in _SHARED_ENDS}
+        """Several copies may read or reduce a cell, which is free after the last. Writers bring one value."""
         self._touched_early: set[MemoryRegion] = set()
 
     def batch_ended(self) -> None:
         self._in_flight.clear()
         self._touched_early.clear()
-        for tables in (*self._latest.values(), self._readers):
+        for tables in (*self._latest.values(), *self._counts.values()):
             tables.drop_shared()
 
     def read(self, touch: Touch) -> None:
         self._check(touch, Use.PENDING_WRITE, None)
+        if touch.request.use is not Use.ATOMIC_READ:
+            self._check(touch, Use.PENDING_UPDATE, None)
 
     def updating(self, touch: Touch, operation: str) -> None:
         self._check(touch, Use.PENDING_WRITE, None)
@@ -44,6 +47,7 @@ class PendingCopies(Observer):
         is_copy = touch.request.use is Use.PENDING_WRITE
         self._check(touch, Use.PENDING_WRITE, rows if is_copy else None)
         self._check(touch, Use.PENDING_READ, None)
+        self._check(touch, Use.PENDING_UPDATE, None)
         if not is_copy:
             return
         table = self._latest[Use.PENDING_WRITE][touch.region.storage]
@@ -59,7 +63,7 @@ class PendingCopies(Observer):
         storage = touch.region.storage
         if not self._in_flight.get((storage, end)):
             return
-        are_pending = self._readers if end is Use.PENDING_READ else self._latest[end]
+        are_pending = self._counts.get(end, self._latest[end])
         entries = are_pending[storage].take(touch)
         if not entries.any():
             return
@@ -79,21 +83,21 @@ class PendingCopies(Observer):
     def copy_started(self, transfer: Transfer) -> None:
         touch = transfer.touch
         self._in_flight[touch.region.storage, touch.request.use] += len(touch.slots)
-        if touch.request.use is Use.PENDING_READ:
+        if touch.request.use in _SHARED_ENDS:
             records = self._ordering.clocks.records(self._ordering.time_of(touch), touch.lanes)
-            self._latest[Use.PENDING_READ][touch.region.storage].put(touch, records)
-            self._count_readers(touch, 1)
+            self._latest[touch.request.use][touch.region.storage].put(touch, records)
+            self._count(touch, 1)
 
     def copy_completed(self, transfer: Transfer, positions: Array, barrier: Channel | None) -> None:
         touch = transfer.touch.only(positions)
         self._in_flight[touch.region.storage, touch.request.use] -= len(positions)
-        if touch.request.use is Use.PENDING_READ:
-            self._count_readers(touch, -1)
+        if touch.request.use in _SHARED_ENDS:
+            self._count(touch, -1)
         else:
             self._latest[Use.PENDING_WRITE][touch.region.storage].put(touch, np.zeros(1, np.int64))
 
-    def _count_readers(self, touch: Touch, change: int) -> None:
-        table = self._readers[touch.region.storage]
+    def _count(self, touch: Touch, change: int) -> None:
+        table = self._counts[touch.request.use][touch.region.storage]
         cells, _ = table.cells(touch)
         np.add.at(table.entries, cells, np.int32(change))
 
@@ -108,5 +112,5 @@ class PendingCopies(Observer):
             report.findings.add(report.about("pending-copy", touch, positions, problem))
         elif touch.region not in self._touched_early:
             problem = f"{_OUTLIVES} Wait on its barrier first, or do not start it."
-            among = report.findings if touch.request.is_async_proxy else report.warnings
+            among = report.warnings if touch.request.engine == "cp.async" else report.findings
             among.add(report.about("pending-copy", touch, positions, problem))

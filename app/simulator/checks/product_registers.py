@@ -3,6 +3,9 @@
 Compilers move registers about as they like, and the assembler undoes that. So a touch counts only where it is surely
 the author's: on a pinned register, or by the same inline asm as holds the product. Our own compiler passes values from
 one asm to the next by moves alone, so in its code a move takes the value's state along, and all else is a touch.
+
+Another compiler's moves are followed too, but there only a read of sums that are still to come counts. It may put
+whatever makes a product's operands after the fence, and leave the rest to the assembler.
 """
 
 from collections import defaultdict
@@ -68,6 +71,7 @@ class ProductRegisters(Observer):
 
     def __init__(self, code: Code, report: Report) -> None:
         self._report = report
+        self._is_foreign = code.layout.manifest.takes_args
         self._watched: dict[int, _Watched] = {}
         self._sums: set[int] = set()
         self._product_lines: defaultdict[int, set[int]] = defaultdict(set)
@@ -75,7 +79,8 @@ class ProductRegisters(Observer):
             if work := instruction.traits.warpgroup_work:
                 self._sums.update(work.sums)
                 for register, name in {**work.sums, **work.factors}.items():
-                    self._watched.setdefault(register, _Watched(len(self._watched), name.startswith(PINNED_PREFIX)))
+                    is_pinned = name.startswith(PINNED_PREFIX) and not self._is_foreign
+                    self._watched.setdefault(register, _Watched(len(self._watched), is_pinned))
                     self._product_lines[register].add(instruction.line)
         self._results: set[int] = set()
         """The registers that a product's sums may be moved to, and those themselves."""
@@ -83,7 +88,7 @@ class ProductRegisters(Observer):
         """The same for those that may be moved to a product's registers."""
         self._fresh: defaultdict[int, set[int]] = defaultdict(set)
         """By a product's line, the sums that its asm gives no value first. All asms share those registers."""
-        if code.has_table:
+        if code.has_table or self._is_foreign:
             self._watch_moves(code)
 
     def _watch_moves(self, code: Code) -> None:
@@ -123,7 +128,7 @@ class ProductRegisters(Observer):
         renewed = [each for each in writes if (each in self._results or each in self._inputs) and each not in written]
         if computes:
             read += [each for each in reads if each in self._results and each not in read]
-            written += [each for each in renewed if each in self._inputs]
+            written += [each for each in renewed if each in self._inputs and not self._is_foreign]
         for action, registers in (("write", written), ("read", read)):  # The last to wrap it is the first to run.
             if registers:
                 rows = self._rows_of(registers).tolist()
@@ -145,7 +150,7 @@ class ProductRegisters(Observer):
         return renewing
 
     def _is_the_authors(self, instruction: Instruction, register: int) -> bool:
-        if register not in self._watched:
+        if register not in self._watched or self._is_foreign:
             return False
         is_in_its_asm = instruction.opcode != "mov" and instruction.line in self._product_lines[register]
         return self._watched[register].is_pinned or (is_in_its_asm and instruction.line > 0)
@@ -156,7 +161,7 @@ class ProductRegisters(Observer):
             warpgroups = warpgroups_of(self._report.threads, lanes)
             for row in rows:
                 was_in_use = self._report_if_in_use(row, lanes, warpgroups, action, line)
-                if not was_in_use:
+                if not was_in_use and not self._is_foreign:
                     self._touches[row, warpgroups] = True, _ACTIONS.index(action), line, 0
                     self._touches["lane"][row, warpgroups[::-1]] = lanes[::-1]
             step(group)

@@ -1,6 +1,7 @@
 """Bulk and TMA copies take another path to memory than a unit does. Finds where no proxy fence orders the two."""
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import get_args
 
 import numpy as np
@@ -21,9 +22,20 @@ from app.simulator.machine.threads import Threads
 from app.simulator.numerics.arrays import Array
 
 _GLOBAL_FENCE = "the asm `fence.proxy.async.global;`"
-_WRITES = (Use.WRITE, Use.PENDING_WRITE)
-"""By a unit, and by a plain async copy."""
-_EARLIER = {Use.WRITE: "a write", Use.PENDING_WRITE: "an async write", Use.READ: "a read"}
+
+
+class _Earlier(Enum):
+    """What a copy or a product may follow: the action, and how a message names it."""
+
+    WRITE = Use.WRITE, "a write"
+    ZEROS = Use.WRITE, "a write of zeros"
+    """In a kernel with plain async copies, whose edges CUTLASS fills like this."""
+    INIT = Use.WRITE, "the `init` of a barrier object"
+    COPY = Use.PENDING_WRITE, "an async write"
+    READ = Use.READ, "a read"
+
+
+_WRITES = (_Earlier.WRITE, _Earlier.ZEROS, _Earlier.INIT, _Earlier.COPY)
 
 
 def _space_of(storage: Storage) -> ProxySpace:
@@ -33,12 +45,15 @@ def _space_of(storage: Storage) -> ProxySpace:
 class ProxyFences(Observer):
     """Only a unit's write that lacks its fence is a finding. Shipped kernels leave the others out."""
 
-    def __init__(self, ordering: Ordering, report: Report, meter: Meter, has_hand_offs: bool) -> None:
+    def __init__(
+        self, ordering: Ordering, report: Report, meter: Meter, has_hand_offs: bool, has_plain_copies: bool
+    ) -> None:
+        self._has_plain_copies = has_plain_copies
         self._ordering = ordering
         self._report = report
         self._orders = {space: ProxyOrder(ordering, meter, has_hand_offs) for space in get_args(ProxySpace)}
-        self._logs: dict[tuple[Storage, Use], AccessLog] = {}
-        self._accesses = {use: CellTables(np.int64, meter) for use in _EARLIER}
+        self._logs: dict[tuple[Storage, _Earlier], AccessLog] = {}
+        self._accesses = {use: CellTables(np.int64, meter) for use in _Earlier}
 
     def batch_started(self, threads: Threads) -> None:
         for order in self._orders.values():
@@ -60,16 +75,22 @@ class ProxyFences(Observer):
         if touch.request.is_async_proxy:
             self._check(touch, _WRITES)
         elif touch.request.use in (Use.READ, Use.ATOMIC_READ):
-            self._note(Use.READ, touch, self._ordering.time_of(touch))
+            self._note(_Earlier.READ, touch, self._ordering.time_of(touch))
 
     def updating(self, touch: Touch, operation: str) -> None:
-        self._note(Use.WRITE, touch, self._ordering.time_of(touch))
+        if touch.request.is_async_proxy:
+            self._check(touch, (*_WRITES, _Earlier.READ))
+        elif touch.request.engine == "unit":
+            self._note(_Earlier.WRITE, touch, self._ordering.time_of(touch))
 
     def writing(self, touch: Touch, rows: Array) -> None:
         if touch.request.engine == "unit":
-            self._note(Use.WRITE, touch, self._ordering.time_of(touch))
+            is_fill = self._has_plain_copies and not rows.any()
+            self._note(_Earlier.ZEROS if is_fill else _Earlier.WRITE, touch, self._ordering.time_of(touch))
+        elif touch.request.engine == "mbarrier.init":
+            self._note(_Earlier.INIT, touch, self._ordering.time_of(touch))
         elif touch.request.is_async_proxy:
-            self._check(touch, (*_WRITES, Use.READ))
+            self._check(touch, (*_WRITES, _Earlier.READ))
             for tables in self._accesses.values():  # Later copies need only follow this one.
                 if touch.region.storage in tables:
                     tables[touch.region.storage].put(touch, np.zeros(1, np.int64))
@@ -78,15 +99,17 @@ class ProxyFences(Observer):
         request = transfer.touch.request
         if request.use is Use.PENDING_WRITE and not request.is_async_proxy:
             time = self._ordering.time_of_completion(transfer, barrier)
-            self._note(Use.PENDING_WRITE, transfer.touch.only(positions), time, ASYNC if barrier else 0)
+            self._note(_Earlier.COPY, transfer.touch.only(positions), time, ASYNC if barrier else 0)
 
-    def _check(self, touch: Touch, earlier_uses: Sequence[Use]) -> None:
+    def _check(self, touch: Touch, earlier_uses: Sequence[_Earlier]) -> None:
         report = self._report
         for use in earlier_uses:
             if clash := self._clash(use, touch):
-                problem = f"follows {_EARLIER[use]} by {{}} with no proxy fence between them. {self._remedy(touch)}"
-                among = report.findings if use is Use.WRITE else report.warnings
-                among.add(report.about("race", touch, clash.positions, problem, (use.value, clash.record)))
+                action, words = use.value
+                problem = f"follows {words} by {{}} with no proxy fence between them. {self._remedy(touch)}"
+                is_finding = use is _Earlier.WRITE or (use is _Earlier.ZEROS and touch.request.engine != "wgmma")
+                among = report.findings if is_finding else report.warnings
+                among.add(report.about("race", touch, clash.positions, problem, (action.value, clash.record)))
                 return
 
     def _remedy(self, touch: Touch) -> str:
@@ -96,7 +119,7 @@ class ProxyFences(Observer):
             return f"Add {_GLOBAL_FENCE} {place}, since {fence} covers only shared memory."
         return f"Add {fence} {place}."
 
-    def _note(self, use: Use, touch: Touch, time: int, flags: int = 0) -> None:
+    def _note(self, use: _Earlier, touch: Touch, time: int, flags: int = 0) -> None:
         if is_watched(touch):
             key = touch.region.storage, use
             if key not in self._logs:
@@ -106,7 +129,7 @@ class ProxyFences(Observer):
             if log.is_full:
                 self._apply(*key, log.take_all())
 
-    def _apply(self, storage: Storage, use: Use, entries: list[Logged]) -> None:
+    def _apply(self, storage: Storage, use: _Earlier, entries: list[Logged]) -> None:
         """Each cell keeps one access: the latest, unless another has no fence after it at all."""
         if not entries:
             return
@@ -127,12 +150,12 @@ class ProxyFences(Observer):
     def _are_bare(self, records: Array, covered: Array) -> Array:
         """Whether each is of an access in this batch that no fence follows."""
         clocks = self._ordering.clocks
-        cubes = clocks.cubes_of(records) - clocks.threads.first_cube
-        fenced = covered[np.maximum(cubes, 0), clocks.columns_of(records)]
-        are_bare: Array = (records != 0) & (cubes >= 0) & (records >> TIME_SHIFT >= fenced)
+        clusters = clocks.clusters_of(records) - clocks.threads.first_cube // clocks.cluster_size
+        fenced = covered[np.maximum(clusters, 0), clocks.columns_of(records)]
+        are_bare: Array = (records != 0) & (clusters >= 0) & (records >> TIME_SHIFT >= fenced)
         return are_bare
 
-    def _clash(self, use: Use, touch: Touch) -> Clash | None:
+    def _clash(self, use: _Earlier, touch: Touch) -> Clash | None:
         storage = touch.region.storage
         if (storage, use) in self._logs:
             self._apply(storage, use, self._logs[storage, use].take_near(touch))

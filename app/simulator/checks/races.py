@@ -24,10 +24,13 @@ _RIVALS = {
     Use.ATOMIC_READ: (),
     Use.BARRIER: (),
     Use.ATOMIC_WRITE: (Use.READ, Use.PENDING_READ),
+    Use.PENDING_UPDATE: (Use.READ, Use.PENDING_READ),
     Use.WRITE: (Use.ATOMIC_WRITE, *_READS),
     Use.PENDING_WRITE: (Use.ATOMIC_WRITE, *_READS),
 }
 """What each use conflicts with, besides plain writes."""
+_COPIES = {Use.WRITE: Use.PENDING_WRITE, Use.ATOMIC_WRITE: Use.PENDING_UPDATE, Use.PENDING_READ: Use.PENDING_READ}
+"""By what a completed copy is kept as."""
 
 
 def is_watched(touch: Touch) -> bool:
@@ -55,7 +58,11 @@ def overruled(touch: Touch, rows: Array) -> tuple[Array, Array]:
 class Races(Observer):
     """Two writes of the same value are no race: whole cubes store one result that way."""
 
-    def __init__(self, ordering: Ordering, visits: Visits, report: Report, doubts: Doubts, meter: Meter) -> None:
+    def __init__(
+        self, ordering: Ordering, visits: Visits, report: Report, doubts: Doubts, meter: Meter, tickets: set[int]
+    ) -> None:
+        """`tickets` has the lines of the atomics that count, and whose values may decide a branch."""
+        self._tickets = np.array(sorted(tickets))
         self._ordering = ordering
         self._visits = visits
         self._report = report
@@ -67,7 +74,7 @@ class Races(Observer):
         self._copy_starts: dict[Transfer, int] = {}
 
     def cubes_synced(self, cubes: Array, is_everyone: bool) -> None:
-        if is_everyone:
+        if is_everyone and self._ordering.clocks.cluster_size == 1:
             self._forget_shared_writes()
 
     def batch_ended(self) -> None:
@@ -98,8 +105,10 @@ class Races(Observer):
             self._visits.add(use, touch, self._ordering.time_of(touch))
 
     def updating(self, touch: Touch, operation: str) -> None:
-        if is_watched(touch):
-            self._check(touch)
+        if not is_watched(touch):
+            return
+        self._check(touch)
+        if touch.request.use is Use.ATOMIC_WRITE:
             self._visits.add(Use.ATOMIC_WRITE, touch, self._ordering.time_of(touch))
 
     def writing(self, touch: Touch, rows: Array) -> None:
@@ -126,8 +135,8 @@ class Races(Observer):
         start = self._copy_starts[transfer] if transfer.is_pending.any() else self._copy_starts.pop(transfer)
         time = self._ordering.time_of_completion(transfer, barrier)
         flags = ASYNC if barrier else 0
-        if touch.request.use is Use.PENDING_READ:
-            self._visits.add(Use.PENDING_READ, touch, time, flags)
+        if (use := touch.request.use) is not Use.PENDING_WRITE:
+            self._visits.add(Use.ATOMIC_WRITE if use is Use.PENDING_UPDATE else use, touch, time, flags)
             return
         writes = self.writes.get(touch.region.storage)
         self._record_write(touch, time, flags, writes.landed_since(start, touch) if writes else None)
@@ -144,6 +153,9 @@ class Races(Observer):
         """Any access but a store."""
         if writes := self._writes_before(touch.region):
             pairs = writes.unseen_by(touch) if touch.request.use in _READS else writes.unordered_with(touch)
+            if pairs and touch.request.use is Use.BARRIER:
+                unknown = ~self._ordering.phases.know_of_inits(pairs.records, touch.lanes[pairs.positions])
+                pairs = pairs.only(unknown) if unknown.any() else None
             if pairs:
                 self._report_pairs(touch, Use.WRITE, [pairs])
         self._check_rivals(touch, None)
@@ -156,7 +168,7 @@ class Races(Observer):
             return None
         is_echo = changes_nothing(touch, rows, pairs.positions)
         if not is_echo.all():
-            self._report_clash(touch, Use.WRITE, pairs.only(~is_echo).clash)
+            self._report_pairs(touch, Use.WRITE, [pairs.only(~is_echo)])
         return pairs.cells[is_echo] if is_echo.any() else None
 
     def _check_rivals(self, touch: Touch, echoed: Array | None) -> None:
@@ -164,7 +176,22 @@ class Races(Observer):
             if found := self._visits.pairs(earlier, touch):
                 if echoed is not None and earlier in _READS:
                     found = self._without_reads_of_the_same(touch, echoed, found)
+                if earlier is Use.ATOMIC_WRITE and len(self._tickets):
+                    found = self._without_counted_updates(touch, found)
                 self._report_pairs(touch, earlier, found)
+
+    def _without_counted_updates(self, touch: Touch, found: Iterable[Pairs]) -> Iterable[Pairs]:
+        """Who branches on an atomic's last update has seen all the earlier ones, as the last cube at a counter has."""
+        for pairs in found:
+            latest = next(iter(self._visits.pairs(Use.ATOMIC_WRITE, touch, only_unordered=False)))
+            has_seen = np.isin(self._lines_of(latest.records), self._tickets)
+            has_seen[self._ordering.unordered(latest.records, touch.lanes[latest.positions])] = False
+            is_open = ~np.isin(pairs.positions, latest.positions[has_seen])
+            if is_open.any():
+                yield pairs.only(is_open)
+
+    def _lines_of(self, records: Array) -> Array:
+        return np.frombuffer(self._ordering.timeline.lines, np.int32).take(records >> TIME_SHIFT)
 
     def _without_reads_of_the_same(self, touch: Touch, echoed: Array, found: Iterable[Pairs]) -> Iterable[Pairs]:
         """A read that came after the first of several equal writes has nothing to fear from the others."""
@@ -183,6 +210,8 @@ class Races(Observer):
 
     def _report_pairs(self, touch: Touch, earlier: Use, found: Iterable[Pairs]) -> None:
         """The first make the finding. If it is a load that races, its value may yet be dropped, so all are noted."""
+        if self._ordering.tickets:
+            found = self._without_ticket_holders(touch, earlier, found)
         for nth, pairs in enumerate(found):
             is_load = (earlier in LOADS or touch.request.use in LOADS) and not (pairs.records & ASYNC).any()
             is_doubted = is_load and self._doubts.would_doubt("race", touch.region)
@@ -192,25 +221,47 @@ class Races(Observer):
                 return
             self._doubt_loads(touch, earlier, pairs)
 
+    def _without_ticket_holders(self, touch: Touch, earlier: Use, found: Iterable[Pairs]) -> Iterable[Pairs]:
+        """They get a warning. NVIDIA's own last-block reduction fences only on the writers' side."""
+        report = self._report
+        for pairs in found:
+            has_ticket = self._ordering.hand_offs.known_by_ticket(pairs.records, touch.lanes[pairs.positions])
+            if has_ticket.any():
+                positions, record = pairs.only(has_ticket).clash
+                problem = f"follows the {earlier.value} by {{}} through an atomic, with a fence on that side alone."
+                problem += f" Add {report.words.device_barrier} on this side too, after the atomic."
+                report.warnings.add(report.about("race", touch, positions, problem, (earlier.value, record)))
+            if not has_ticket.all():
+                yield pairs.only(~has_ticket)
+
     def _doubt_loads(self, touch: Touch, earlier: Use, pairs: Pairs) -> None:
         if earlier in LOADS:
             threads = pairs.records & THREAD_MASK
-            lines = np.frombuffer(self._ordering.timeline.lines, np.int32)[pairs.records >> TIME_SHIFT]
+            lines = self._lines_of(pairs.records)
         else:
             threads = touch.lanes[pairs.positions] + self._report.threads.first
             lines = np.full(len(threads), touch.request.line)
         for line, at in partition(lines):
             self._doubts.add_racing(touch.region, line, threads[at], pairs.cells[at], pairs.cell_bytes)
 
+    def _is_from_a_neighbour(self, touch: Touch, clash: Clash) -> bool:
+        """From another cube of the same cluster."""
+        clocks = self._ordering.clocks
+        ours = clocks.threads.first_cube + int(clocks.threads.cube[touch.lanes[clash.positions[0]]])
+        theirs = (clash.record & THREAD_MASK) // clocks.threads.units
+        return ours != theirs and ours // clocks.cluster_size == theirs // clocks.cluster_size
+
     def _report_clash(self, touch: Touch, earlier: Use, clash: Clash, is_doubted: bool = False) -> None:
         report = self._report
         if clash.record & ASYNC:
-            copy = Use.PENDING_WRITE if earlier is Use.WRITE else Use.PENDING_READ
+            copy = _COPIES[earlier]
             problem = report.meets_copy(copy, clash.record)
             finding = report.about("pending-copy", touch, clash.positions, problem, (copy.value, clash.record))
         else:
             remedy = f"Put {report.words.cube_barrier} between them."
-            if not report.is_same_cube(touch, clash.positions[0], clash.record):
+            if self._is_from_a_neighbour(touch, clash):
+                remedy = "Put a cluster barrier, such as `cluster.sync()`, between them."
+            elif not report.is_same_cube(touch, clash.positions[0], clash.record):
                 remedy = "Cubes run in any order, and share no barrier. Give each its own items, or hand these over"
                 remedy += f" through one atomic, with {report.words.device_barrier} on both sides."
             problem = f"races with the {earlier.value} by {{}}. {remedy}"

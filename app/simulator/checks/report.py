@@ -74,18 +74,24 @@ class Report:
         """The `problem` of an access that comes too early for the copy on record."""
         if end is Use.PENDING_READ and self._ordering.timeline.lines[record >> TIME_SHIFT] in self.product_lines:
             return f"comes while a wgmma, started by {{}}, may still be reading it. {self.words.wait_for_product}"
-        direction = "into" if end is Use.PENDING_WRITE else "out of"
+        direction = "out of" if end is Use.PENDING_READ else "into"
         return f"comes while a copy {direction} it, started by {{}}, may be pending. Wait for the copy first."
 
     def about(
-        self, kind: FindingKind, touch: Touch, positions: Array, problem: str, earlier: tuple[str, int] | None = None
+        self,
+        kind: FindingKind,
+        touch: Touch,
+        positions: Array,
+        problem: str,
+        earlier: tuple[str, int] | None = None,
+        action: str = "",
     ) -> Finding:
         """`problem` ends a sentence about the first of `positions`.
 
         `earlier` is the action and the record of another access, and whoever made it takes the place of a `{}`.
         """
         threads = self.threads
-        action = touch.request.use.value
+        action = action or touch.request.use.value
         accesses = [threads.access(action, touch.lanes[positions[0]], touch.request.line)]
         if earlier:
             earlier_action, record = earlier

@@ -9,6 +9,7 @@ from app.simulator.instructions import (
     atomics,
     bits,
     calls,
+    clusters,
     compare,
     convert,
     floating,
@@ -18,10 +19,13 @@ from app.simulator.instructions import (
     mbarrier,
     moves,
     sync,
+    tensor_maps,
+    video,
     warp,
     wgmma,
 )
 from app.simulator.instructions.decoding import Decoded, Decoder
+from app.simulator.instructions.mbarrier import COMPLETES_BYTES
 from app.simulator.numerics.reals import REALS
 from app.simulator.ptx.syntax import UnsupportedError
 from cubekiln.core.diagnostics import quote
@@ -40,6 +44,7 @@ _DECODERS: Mapping[str, Decode] = MappingProxyType(
         **atomics.DECODERS,
         **bits.DECODERS,
         **calls.DECODERS,
+        **clusters.DECODERS,
         **compare.DECODERS,
         **convert.DECODERS,
         **floating.DECODERS,
@@ -49,6 +54,8 @@ _DECODERS: Mapping[str, Decode] = MappingProxyType(
         **mbarrier.DECODERS,
         **moves.DECODERS,
         **sync.DECODERS,
+        **tensor_maps.DECODERS,
+        **video.DECODERS,
         **warp.DECODERS,
         **wgmma.DECODERS,
         **{opcode: partial(_by_type, opcode) for opcode in floating.DECODERS.keys() & integer.DECODERS.keys()},
@@ -59,4 +66,6 @@ _DECODERS: Mapping[str, Decode] = MappingProxyType(
 def decode(ins: Decoder) -> Decoded:
     if ins.opcode not in _DECODERS:
         raise UnsupportedError(f"the instruction {quote(ins.opcode)}")
+    if ins.opcode in ("st", "red") and ins.flag("async") and COMPLETES_BYTES in ins.modifiers:
+        return clusters.async_store(ins)
     return _DECODERS[ins.opcode](ins)

@@ -19,6 +19,7 @@ from app.simulator.ptx.syntax import UnsupportedError
 def _copy(ins: Decoder) -> Decoded:
     ins.choice("async")
     is_bulk = ins.flag("bulk")
+    ins.traits.starts_copies = True
     if form := ins.option("commit_group", "wait_group", "wait_all"):
         return _group_op(ins, form, is_bulk)
     if is_bulk:

@@ -10,9 +10,10 @@ from app.simulator.instructions.decoding import Decoder, stack, unstack
 from app.simulator.instructions.moves import take_element
 from app.simulator.machine.blocks import Step
 from app.simulator.machine.group import Group
-from app.simulator.machine.regions import Request, Touch, Use
+from app.simulator.machine.regions import Request, Touch, Transfer, Use
 from app.simulator.numerics.arrays import Array, replaceable, spread
 from app.simulator.numerics.reals import REALS, Real, extremum, with_one_nan
+from app.simulator.ptx.syntax import UnsupportedError
 
 _TYPES = ("b16", "b32", "b64", "u32", "u64", "s32", "s64", "f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
 _LONG_QUEUE = 32
@@ -48,6 +49,12 @@ def _scan_compare_and_swap(old: Array, compared: Array, swapped: Array) -> Array
     return states
 
 
+def _swap_if_all_equal(old: Array, compared: Array, swapped: Array) -> Array:
+    """For 128 bits, which are a row of two words."""
+    return np.where(np.all(old == compared, axis=1, keepdims=True), swapped, old)
+
+
+_WIDE_SWAP = _Operation(_swap_if_all_equal)
 _INTEGER_OPERATIONS = MappingProxyType(
     {
         "add": _accumulating(np.add),
@@ -114,6 +121,14 @@ def _apply(operation: _Operation, touch: Touch, operands: list[Array], group: Gr
     return seen, memory[cells].tobytes() != before
 
 
+def _update(group: Group, touch: Touch, update: Update, operands: list[Array]) -> Array:
+    group.batch.events.updating(touch, update.name)
+    operation = update.in_global if touch.region.storage.owner == "grid" else update.elsewhere
+    seen, changed = _apply(operation, touch, operands, group)
+    group.batch.memory.changes += changed
+    return seen
+
+
 @replaceable
 def update_memory(group: Group, request: Request, addresses: Array, update: Update, operands: list[Array]) -> Array:
     """Gives the row that each lane saw."""
@@ -121,38 +136,60 @@ def update_memory(group: Group, request: Request, addresses: Array, update: Upda
     seen = np.empty_like(operands[0])
     for positions, touch in batch.memory.resolve(request, addresses, group.lanes):
         at = slice(None) if positions is None else positions
-        batch.events.updating(touch, update.name)
-        operation = update.in_global if touch.region.storage.owner == "grid" else update.elsewhere
-        seen[at], changed = _apply(operation, touch, [rows[at] for rows in operands], group)
-        batch.memory.changes += changed
+        seen[at] = _update(group, touch, update, [rows[at] for rows in operands])
     return seen
+
+
+def start_update(
+    group: Group, request: Request, addresses: Array, lanes: Array, update: Update, rows: Array
+) -> list[Transfer]:
+    """An asynchronous reduction. Memory changes at once, but for the checks it goes on until a wait covers it."""
+    batch = group.batch
+    transfers = []
+    for positions, touch in batch.memory.resolve(request, addresses, lanes) if len(lanes) else ():
+        _update(group, touch, update, [rows if positions is None else rows[positions]])
+        transfers.append(batch.copies.start(touch))
+    return transfers
+
+
+def update_of(name: str, type_name: str) -> Update | None:
+    """None if the type lacks that operation."""
+    if not (real := REALS.get(type_name)):
+        operation = _INTEGER_OPERATIONS[name]
+    elif real.is_half and name in ("add", "min", "max"):
+        operation = _half_operation(name, real)
+    elif name == "add":
+        operation = _accumulating(np.add)
+    else:
+        return None
+    if type_name == "f32":
+        return Update(name, _with_one_nan(_flushing_add()), _with_one_nan(operation))
+    return Update(name, operation, operation)
+
+
+def take_update(ins: Decoder, type_name: str) -> Update:
+    if type_name in REALS and REALS[type_name].is_half:
+        ins.flag("noftz")
+    if not (update := update_of(ins.choice(*_INTEGER_OPERATIONS), type_name)):
+        raise UnsupportedError("this form")
+    return update
 
 
 def _atomic(ins: Decoder) -> Step:
     order = ins.option("relaxed", "acquire", "release", "acq_rel") or "relaxed"
-    has_cube_scope = ins.has_cube_scope()
-    type_name, count, size = take_element(ins, *_TYPES)
-    if not (real := REALS.get(type_name)):
-        name = ins.choice(*_INTEGER_OPERATIONS)
-        operation = _INTEGER_OPERATIONS[name]
-    elif real.is_half:
-        ins.flag("noftz")
-        name = ins.choice("add", "min", "max")
-        operation = _half_operation(name, real)
-    else:
-        name = ins.choice("add")
-        operation = _accumulating(np.add)
-    in_global = operation
-    if type_name == "f32":
-        in_global = _with_one_nan(_flushing_add())
-        operation = _with_one_nan(operation)
-    update = Update(name, in_global, operation)
+    scope = ins.scope()
+    is_wide = "b128" in ins.modifiers
+    type_name, count, size = take_element(ins, *_TYPES, "b128")
+    update = take_update(ins, type_name)
+    name = update.name
+    if is_wide and name == "cas":
+        update = Update(name, _WIDE_SWAP, _WIDE_SWAP)
     has_result = ins.opcode == "atom"
     operands = ins.expect(2 + has_result + (name == "cas") + ins.cache_hints())[has_result:]
     space, address = ins.address(operands[0], ins.space())
     readers = [ins.sources(operand, type_name, count) for operand in operands[1 : 3 if name == "cas" else 2]]
     writers = ins.targets(ins.operands[0], type_name, count) if has_result else None
-    request = Request(space, size, ins.line, Use.ATOMIC_WRITE, has_cube_scope=has_cube_scope)
+    request = Request(space, size, ins.line, Use.ATOMIC_WRITE, scope=scope, reaches_cluster=ins.reaches_cluster(space))
     ins.note_access(request, operands[0], address)
     ins.traits.polls = has_result
     ins.traits.is_visible = True
@@ -161,13 +198,13 @@ def _atomic(ins: Decoder) -> Step:
         batch = group.batch
         lanes = group.lanes
         if order in ("release", "acq_rel"):
-            batch.events.fenced(lanes, has_cube_scope, True, False)
+            batch.events.fenced(lanes, scope, True, False)
         values = [spread(stack(reader, group), len(lanes)) for reader in readers]
         seen = update_memory(group, request, address(group), update, values)
         if writers:
             unstack(writers, group, seen)
         if order in ("acquire", "acq_rel"):
-            batch.events.fenced(lanes, has_cube_scope, False, True)
+            batch.events.fenced(lanes, scope, False, True)
 
     return step
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from app.simulator.instructions.decoding import BITS, DTYPES, INTEGERS, Decoder
 from app.simulator.machine.blocks import Step
+from app.simulator.machine.group import Group
 from app.simulator.numerics.arrays import Array
 
 _LOGIC = MappingProxyType({"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor})
@@ -42,7 +43,21 @@ def _lookup_table(ins: Decoder) -> Step:
                 result = result | (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c)
         return result
 
-    return ins.compute(apply, *[ins.choice("b32")] * 5)
+    type_name = ins.choice("b32")
+    if not (combiner := ins.option("and", "or")):
+        return ins.compute(apply, *[type_name] * 5)
+    destination, *operands, predicate = ins.expect(6)
+    readers, other = [ins.source(operand, type_name) for operand in operands], ins.source(predicate, "pred")
+    write, write_test = ins.target_pair(destination, type_name)
+
+    def step(group: Group) -> None:
+        result = apply(*(read(group) for read in readers))
+        test = _LOGIC[combiner](result != 0, other(group))
+        write(group, result)
+        if write_test:
+            write_test(group, test)
+
+    return step
 
 
 def _shift(ins: Decoder) -> Step:
@@ -83,6 +98,22 @@ def _find_highest(ins: Decoder) -> Step:
         return np.where(length == 0, length - 1, 8 * a.itemsize - length if as_shift else length - 1)
 
     return ins.compute(find, "u32", type_name)
+
+
+def _find_nth(ins: Decoder) -> Step:
+    """Counts set bits from a base, upwards or downwards. An offset of 0 asks for the base itself."""
+
+    def find(mask: Array, base: Array, offset: Array) -> Array:
+        start, wanted = base.astype(np.int64), np.maximum(np.abs(offset.astype(np.int64)), 1)
+        seen, found = np.zeros(1, np.int64), np.full(1, -1)
+        for distance in range(32):
+            position = start + np.sign(offset) * distance
+            is_set = (position >= 0) & (position < 32) & (mask >> (position & 31) & 1 == 1)
+            seen = seen + is_set
+            found = np.where(is_set & (seen == wanted), position, found)
+        return found.astype(np.uint32)
+
+    return ins.compute(find, *[ins.choice("b32")] * 3, "s32")
 
 
 def _reverse(ins: Decoder) -> Step:
@@ -166,6 +197,7 @@ DECODERS = MappingProxyType(
         "lop3": _lookup_table,
         "shf": _funnel_shift,
         "bfind": _find_highest,
+        "fns": _find_nth,
         "brev": _reverse,
         "bfe": _extract,
         "bfi": _insert,

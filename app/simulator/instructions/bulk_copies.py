@@ -1,19 +1,26 @@
-"""`cp.async.bulk`, of plain bytes or of a tensor's box. Each thread's copy is one vectorised access."""
+"""`cp.async.bulk` and `cp.reduce.async.bulk`, of plain bytes or of a tensor's box.
+
+Each thread's copy is one vectorised access, and a multicast is one for each cube that it goes to.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from app.runtime.results import Finding
-from app.simulator.instructions.decoding import Decoded, Decoder
-from app.simulator.instructions.mbarrier import finder
-from app.simulator.machine import tma
-from app.simulator.machine.blocks import Reader
+from app.simulator.instructions.atomics import Update, start_update, take_update, update_of
+from app.simulator.instructions.decoding import DTYPES, MEMORY_TYPES, Decoded, Decoder
+from app.simulator.instructions.mbarrier import COMPLETES_BYTES, locate
+from app.simulator.instructions.tensor_maps import bytes_of, map_at
+from app.simulator.machine import cluster_addresses, tensor_map_objects, tma
+from app.simulator.machine.blocks import Reader, Step
+from app.simulator.machine.budget import InconclusiveError
 from app.simulator.machine.copies import whole
 from app.simulator.machine.faults import FaultError, who
 from app.simulator.machine.group import Group
-from app.simulator.machine.layout import FIRST_BUFFER
+from app.simulator.machine.layout import FIRST_BUFFER, MORE_THAN_SHARED, REGION_SHIFT
 from app.simulator.machine.regions import Engine, MemoryRegion, Request, Transfer, Use
 from app.simulator.machine.tma import CHUNK
 from app.simulator.numerics.arrays import Array
@@ -23,8 +30,30 @@ from cubekiln.launch.layouts import TensorMapLayout
 from cubekiln.wire.findings import FindingKind
 
 _TENSOR_ALIGNMENT = 128
-_MAX_BYTES = 2**20
-"""More than any cube's shared memory, so a longer copy is out of bounds within this much."""
+_GATHERS = ("tile::gather4", "tile::scatter4")
+_GATHERED_ROWS = 4
+_REDUCED_TYPES = {
+    "UINT32": "u32",
+    "INT32": "s32",
+    "UINT64": "u64",
+    "INT64": "s64",
+    "FLOAT16": "f16",
+    "BFLOAT16": "bf16",
+    "FLOAT32": "f32",
+    "FLOAT64": "f64",
+}
+"""By a map's type."""
+
+
+class _Reduction(NamedTuple):
+    update: Update
+    dtype: np.dtype
+
+
+class _Tensor(NamedTuple):
+    layout: TensorMapLayout
+    region: MemoryRegion
+    address: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,28 +64,43 @@ class _Issuer:
     position: int
     line: int
     engine: Engine
+    reaches_cluster: bool
+    rank: int | None = None
+    """For a multicast, the cube that this part goes to."""
 
     def operand(self, read: Reader) -> int:
         values = read(self.group)
         return int(values[self.position % len(values)])
 
+    def destination(self, read: Reader) -> int:
+        address = np.array([self.operand(read)])
+        return int((address if self.rank is None else cluster_addresses.with_rank(address, np.array([self.rank])))[0])
+
     def lanes(self, count: int) -> Array:
         return np.full(count, self.group.lanes[self.position])
 
+    def request(self, space: str, size: int, use: Use) -> Request:
+        reaches = self.reaches_cluster and use is not Use.PENDING_READ
+        return Request(space, size, self.line, use, self.engine, reaches_cluster=reaches)
+
     def read(self, space: str, addresses: Array, size: int) -> tuple[Array, list[Transfer]]:
-        request = Request(space, size, self.line, Use.PENDING_READ, self.engine)
+        request = self.request(space, size, Use.PENDING_READ)
         return self.group.batch.copies.read(request, addresses, self.lanes(len(addresses)))
 
-    def write(self, space: str, addresses: Array, rows: Array) -> list[Transfer]:
-        request = Request(space, rows.shape[1], self.line, Use.PENDING_WRITE, self.engine)
-        return self.group.batch.copies.write(request, addresses, self.lanes(len(addresses)), rows)
+    def write(self, space: str, addresses: Array, rows: Array, reduction: _Reduction | None = None) -> list[Transfer]:
+        lanes = self.lanes(len(addresses))
+        if reduction:
+            request = self.request(space, rows.shape[1], Use.PENDING_UPDATE)
+            return start_update(self.group, request, addresses, lanes, reduction.update, rows.view(reduction.dtype))
+        request = self.request(space, rows.shape[1], Use.PENDING_WRITE)
+        return self.group.batch.copies.write(request, addresses, lanes, rows)
 
     def announce_route(self, source: tuple[str, Array], destination: tuple[str, Array], size: int) -> None:
         """Each end is a state space and addresses in it."""
         copies = self.group.batch.copies
         if copies.routes_are_wanted:
-            reading = Request(source[0], size, self.line, Use.PENDING_READ, self.engine)
-            writing = Request(destination[0], size, self.line, Use.PENDING_WRITE, self.engine)
+            reading = self.request(source[0], size, Use.PENDING_READ)
+            writing = self.request(destination[0], size, Use.PENDING_WRITE)
             copies.announce_route(reading, source[1], writing, destination[1], self.lanes(len(source[1])))
 
     def fault(self, kind: FindingKind, problem: str, array: str | None = None) -> FaultError:
@@ -70,91 +114,154 @@ Issue = Callable[[_Issuer], tuple[int, list[Transfer]]]
 
 def bulk_copy(ins: Decoder) -> Decoded:
     rank = int(ins.choice("1d", "2d", "3d", "4d", "5d")[0]) if ins.flag("tensor") else 0
-    is_im2col = rank > 0 and ins.option("tile", "im2col") == "im2col"
+    mode = (ins.option("tile", "im2col", *_GATHERS) or "tile") if rank else "bytes"
     hints = ins.cache_hints()
     if ins.flag("prefetch"):
         ins.choice("L2")
         ins.space()
         return ()
-    spaces, is_load = (ins.space(), ins.space()), ins.flag("mbarrier::complete_tx::bytes")
-    if not is_load:
-        ins.choice("bulk_group")
-    if ins.modifiers or spaces != (("shared", "global") if is_load else ("global", "shared")):
-        raise UnsupportedError(f"the mode `.{ins.modifiers[0]}`" if ins.modifiers else "this direction")
-    operands = ins.expect(2 + (rank == 0) + is_load + is_im2col + hints)
-    if rank:
-        tensor, shared = operands[is_load], operands[not is_load]
-        issue = _tensor_copy(ins, tensor, shared, rank, operands[3] if is_im2col else None, is_load)
+    spaces = ins.space(), ins.space()
+    has_barrier = ins.choice(COMPLETES_BYTES, "bulk_group") == COMPLETES_BYTES
+    multicasts = has_barrier and ins.flag("multicast::cluster")
+    ins.flag("cta_group::1")
+    sources = (("global",) if rank else ("global", "shared")) if has_barrier else ("shared",)
+    if spaces[0] != ("shared" if has_barrier else "global") or spaces[1] not in sources:
+        raise UnsupportedError("this direction")
+    reductions = _take_reductions(ins, rank > 0) if ins.flag("reduce") else None
+    if ins.modifiers:
+        raise UnsupportedError(f"the mode `.{ins.modifiers[0]}`")
+    operands = ins.expect(2 + (rank == 0) + has_barrier + (mode == "im2col") + multicasts + hints)
+    if not rank:
+        issue = _linear_copy(ins, spaces, reductions["bytes"] if reductions else None)
+    elif has_barrier:
+        issue = _tensor_load(ins, rank, mode)
     else:
-        issue = _linear_copy(ins, spaces)
-    engine: Engine = "tma" if rank else "bulk"
-    find = finder(ins, operands[2 if rank else 3], "shared", "copy") if is_load else None
-    line = ins.line
+        issue = _tensor_store(ins, rank, mode, reductions)
     ins.traits.is_visible = True
     ins.traits.uses_async_proxy = True
+    engine: Engine = "tma" if rank else "bulk"
+    if not has_barrier:
+        return _in_a_group(ins.line, engine, issue)
+    mask = ins.source(operands[-1 - hints], "u16") if multicasts else None
+    return _on_a_barrier(ins, operands[2 if rank else 3], engine, issue, mask)
 
+
+def _take_reductions(ins: Decoder, is_tensor: bool) -> dict[str, _Reduction]:
+    """For a tensor, by each type of map that has the operation. Otherwise the one, under `bytes`."""
+    if "cas" in ins.modifiers or "exch" in ins.modifiers:
+        raise UnsupportedError("this operation")
+    if not is_tensor:
+        type_name = ins.choice(*MEMORY_TYPES)
+        return {"bytes": _Reduction(take_update(ins, type_name), DTYPES[type_name])}
+    name = ins.choice("add", "min", "max", "inc", "dec", "and", "or", "xor")
+    updates = {data_type: update_of(name, type_name) for data_type, type_name in _REDUCED_TYPES.items()}
+    return {each: _Reduction(update, DTYPES[_REDUCED_TYPES[each]]) for each, update in updates.items() if update}
+
+
+def _in_a_group(line: int, engine: Engine, issue: Issue) -> Step:
     def step(group: Group) -> None:
-        batch = group.batch
-        for barrier, positions, touch in find(group) if find else [(None, np.arange(len(group.lanes)), None)]:
-            for position in positions.tolist():
-                size, transfers = issue(_Issuer(group, position, line, engine))
-                batch.meter.count(32)
-                if barrier and touch:
-                    batch.mbarriers.track_bulk(barrier, touch, size, whole(transfers))
-                else:
-                    batch.copies.bulk.add(transfers)
+        for position in range(len(group.lanes)):
+            _, transfers = issue(_Issuer(group, position, line, engine, reaches_cluster=False))
+            group.batch.meter.count(32)
+            group.batch.copies.bulk.add(transfers)
 
     return step
 
 
-def _linear_copy(ins: Decoder, spaces: tuple[str, str]) -> Issue:
+def _on_a_barrier(ins: Decoder, operand: Operand, engine: Engine, issue: Issue, mask: Reader | None) -> Step:
+    request, address = locate(ins, operand, "shared", "copy")
+    line = ins.line
+
+    def start(issuer: _Issuer) -> None:
+        batch = issuer.group.batch
+        at = np.array([issuer.destination(address)])
+        ((barrier, _, touch),) = batch.mbarriers.find(request, at, issuer.lanes(1), "copy")
+        size, transfers = issue(issuer)
+        batch.meter.count(32)
+        batch.mbarriers.track_bulk(barrier, touch, size, whole(transfers))
+
+    def step(group: Group) -> None:
+        for position in range(len(group.lanes)):
+            issuer = _Issuer(group, position, line, engine, request.reaches_cluster)
+            for each in _for_each_cube(issuer, mask) if mask else [issuer]:
+                start(each)
+
+    return step
+
+
+def _for_each_cube(issuer: _Issuer, read_mask: Reader) -> list[_Issuer]:
+    mask, size = issuer.operand(read_mask), issuer.group.batch.threads.grid.cluster_size
+    if mask >> size:
+        raise issuer.fault("out-of-bounds", f"multicasts to the cubes {mask:#b}, but its cluster has only {size}.")
+    return [replace(issuer, rank=rank if size > 1 else None) for rank in range(size) if mask >> rank & 1]
+
+
+def _linear_copy(ins: Decoder, spaces: tuple[str, str], reduction: _Reduction | None) -> Issue:
     to, origin = (ins.address(operand, space)[1] for operand, space in zip(ins.operands, spaces, strict=False))
     length = ins.source(ins.operands[2], "u32")
 
     def issue(issuer: _Issuer) -> tuple[int, list[Transfer]]:
         if (size := issuer.operand(length)) % CHUNK:
             raise issuer.fault("misaligned", f"moves {size} bytes. Its size must be a multiple of {CHUNK}.")
-        chunks = np.arange(0, min(size, _MAX_BYTES), CHUNK)
+        chunks = np.arange(0, min(size, MORE_THAN_SHARED), CHUNK)
         source = spaces[1], issuer.operand(origin) + chunks
-        destination = spaces[0], issuer.operand(to) + chunks
+        destination = spaces[0], issuer.destination(to) + chunks
         rows, transfers = issuer.read(*source, CHUNK)
-        transfers += issuer.write(*destination, rows)
-        issuer.announce_route(source, destination, CHUNK)
+        transfers += issuer.write(*destination, rows, reduction)
+        if not reduction:
+            issuer.announce_route(source, destination, CHUNK)
         return size, transfers
 
     return issue
 
 
-def _tensor_copy(
-    ins: Decoder, tensor: Operand, shared: Operand, rank: int, im2col: Operand | None, is_load: bool
-) -> Issue:
-    if not isinstance(tensor, Address) or not tensor.coordinates or (im2col is not None and not is_load):
-        raise UnsupportedError("this form")
-    (map_space, map_address), shared_address = ins.address(tensor, "generic"), ins.address(shared, "shared")[1]
-    coordinates = ins.sources(tensor.coordinates, "s32", rank)
-    offsets = None if im2col is None else ins.sources(im2col, "u16", rank - 2)
-    in_shared = Request("shared", CHUNK, ins.line, Use.PENDING_WRITE if is_load else Use.PENDING_READ)
+class _Box(NamedTuple):
+    tensor: _Tensor
+    places: Array
+    """Of each element, in bytes from the tensor's start."""
+    inside: Array
+    chunks: Array
+    """Their addresses in shared memory."""
 
-    def issue(issuer: _Issuer) -> tuple[int, list[Transfer]]:
-        binding, layout = _tensor_map(issuer, map_space, issuer.operand(map_address))
-        region = issuer.group.batch.run.regions[FIRST_BUFFER + binding]
-        name = region.name
-        start, base = [issuer.operand(read) for read in coordinates], issuer.operand(shared_address)
-        _check_box(issuer, name, layout, start, offsets is not None, is_load)
-        memory, element = issuer.group.batch.memory, tma.element_bytes(layout)
+
+def _box_finder(ins: Decoder, rank: int, mode: str, is_load: bool) -> Callable[[_Issuer], _Box]:
+    operand, shared = ins.operands[is_load], ins.operands[not is_load]
+    is_im2col, gathers = mode == "im2col", mode in _GATHERS
+    if not isinstance(operand, Address) or not operand.coordinates or (is_im2col and not is_load):
+        raise UnsupportedError("this form")
+    (map_space, map_address), shared_address = ins.address(operand, "generic"), ins.address(shared, "shared")[1]
+    coordinates = ins.sources(operand.coordinates, "s32", 1 + _GATHERED_ROWS if gathers else rank)
+    offsets = ins.sources(ins.operands[3], "u16", rank - 2) if is_im2col else []
+
+    def find(issuer: _Issuer) -> _Box:
+        tensor = _tensor(issuer, map_space, issuer.operand(map_address))
+        layout, name = tensor.layout, tensor.region.name
+        start, base = [issuer.operand(read) for read in coordinates], issuer.destination(shared_address)
+        _check_box(issuer, name, layout, start[:2] if gathers else start, is_im2col, is_load)
+        in_shared = issuer.request("shared", CHUNK, Use.PENDING_WRITE if is_load else Use.PENDING_READ)
+        memory = issuer.group.batch.memory
         memory.require_aligned(in_shared, np.array([base]), issuer.lanes(1), _TENSOR_ALIGNMENT, "a TMA copy's box")
-        if tma.box_bytes(layout) > _MAX_BYTES:
+        if tma.box_bytes(layout) > MORE_THAN_SHARED:
             raise issuer.fault("out-of-bounds", f"moves a box of `{name}` that is larger than shared memory.", name)
-        if offsets is None:
-            places, inside = tma.tile_elements(layout, start)
-        else:
+        if is_im2col:
             places, inside = tma.im2col_elements(layout, start, [issuer.operand(read) for read in offsets])
-        size = len(places) * element
-        chunks = tma.shared_chunks(layout, base, size)
+        else:
+            places, inside = (tma.gathered_elements if gathers else tma.tile_elements)(layout, start)
+        chunks = tma.shared_chunks(layout, base, len(places) * tma.element_bytes(layout))
         if not is_load:
             memory.resolve(in_shared, chunks, issuer.lanes(len(chunks)))  # What is clipped must lie in the array too.
-            return size, _store_box(issuer, layout, region, chunks, places, inside)
-        addresses = region.address + places[inside]
+        return _Box(tensor, places, inside, chunks)
+
+    return find
+
+
+def _tensor_load(ins: Decoder, rank: int, mode: str) -> Issue:
+    find = _box_finder(ins, rank, mode, is_load=True)
+
+    def issue(issuer: _Issuer) -> tuple[int, list[Transfer]]:
+        (layout, _, address), places, inside, chunks = find(issuer)
+        element, size = tma.element_bytes(layout), len(chunks) * CHUNK
+        addresses = address + places[inside]
         in_box = _elements_of(chunks, element)[inside]
         fill = tma.OOB_NAN if layout.oob_fill == "nan" else bytes(2)
         box = np.frombuffer(bytearray(fill * (size // 2)), np.uint8).reshape(-1, element)
@@ -167,36 +274,61 @@ def _tensor_copy(
     return issue
 
 
+def _tensor_store(ins: Decoder, rank: int, mode: str, reductions: dict[str, _Reduction] | None) -> Issue:
+    find = _box_finder(ins, rank, mode, is_load=False)
+
+    def issue(issuer: _Issuer) -> tuple[int, list[Transfer]]:
+        box = find(issuer)
+        layout, region, _ = box.tensor
+        if reductions is not None and layout.data_type not in reductions:
+            problem = f"reduces `{region.name}` by an operation that TMA lacks for its type, {layout.data_type}."
+            raise issuer.fault("trap", problem, region.name)
+        return len(box.chunks) * CHUNK, _store_box(issuer, box, reductions[layout.data_type] if reductions else None)
+
+    return issue
+
+
 def _elements_of(chunks: Array, element: int) -> Array:
     return (chunks[:, None] + np.arange(0, CHUNK, element)).ravel()
 
 
-def _store_box(
-    issuer: _Issuer, layout: TensorMapLayout, tensor: MemoryRegion, chunks: Array, places: Array, inside: Array
-) -> list[Transfer]:
-    """`places` and `inside` are of each element of the box."""
+def _store_box(issuer: _Issuer, box: _Box, reduction: _Reduction | None) -> list[Transfer]:
+    (layout, region, address), places, inside, chunks = box
     element = tma.element_bytes(layout)
     stored = tma.stored_elements(layout, inside)
-    if (places[stored & ~inside] >= tensor.size).any():
-        problem = f"writes whole chunks of {CHUNK} bytes, and so passes the end of `{tensor.name}`. Pad its last row."
-        raise issuer.fault("out-of-bounds", problem, tensor.name)
-    addresses = tensor.address + places[stored]
+    if (address + places[stored & ~inside] >= region.address + region.size).any():
+        problem = f"writes whole chunks of {CHUNK} bytes, and so passes the end of `{region.name}`. Pad its last row."
+        raise issuer.fault("out-of-bounds", problem, region.name)
+    addresses = address + places[stored]
     chunks = chunks[stored[:: CHUNK // element]]
     rows, reads = issuer.read("shared", chunks, CHUNK)
-    writes = issuer.write("global", addresses, rows.reshape(-1, element))
-    issuer.announce_route(("shared", _elements_of(chunks, element)), ("global", addresses), element)
+    writes = issuer.write("global", addresses, rows.reshape(-1, element), reduction)
+    if not reduction:
+        issuer.announce_route(("shared", _elements_of(chunks, element)), ("global", addresses), element)
     if len(tails := np.flatnonzero(~inside[stored])):
         issuer.group.batch.events.stored_past_rows(writes[0].touch, tails)
     return reads + writes
 
 
-def _tensor_map(issuer: _Issuer, space: str, address: int) -> tuple[int, TensorMapLayout]:
+def _tensor(issuer: _Issuer, space: str, map_address: int) -> _Tensor:
     batch = issuer.group.batch
-    touch = batch.memory.resolve_one(Request(space, 8, issuer.line, Use.READ), address, issuer.lanes(1)[0])
-    binding = tma.binding_described(int(touch.view(np.dtype(np.uint64))[touch.slots[0], 0]))
-    if binding is None or binding not in batch.run.tensor_maps or touch.region.storage.owner != "grid":
-        raise issuer.fault("trap", "does not name a tensor map among the kernel's parameters.")
-    return binding, batch.run.tensor_maps[binding]
+    lane = issuer.lanes(1)[0]
+    touch = map_at(batch.memory, Request(space, CHUNK, issuer.line, Use.PENDING_READ), map_address, lane)
+    if touch.region.storage.owner != "grid":
+        raise issuer.fault("trap", "needs its tensor map in global or constant memory, or as a `__grid_constant__`.")
+    if touch.region.storage.is_written:
+        batch.events.read(touch)
+        batch.events.map_used(touch)
+    try:
+        layout, binding, address = tensor_map_objects.describe(bytes_of(touch), batch.run.tensor_maps)
+    except tensor_map_objects.UnusableMapError as error:
+        raise issuer.fault("trap", str(error)) from None
+    except tensor_map_objects.UnsimulatedMapError as error:
+        raise InconclusiveError(f"The simulator does not support {error} in a tensor map", "Run it on a GPU.") from None
+    number = FIRST_BUFFER + (binding or 0) if address is None else address >> REGION_SHIFT
+    if not (region := batch.run.regions.get(number)):
+        raise issuer.fault("out-of-bounds", "uses a tensor map whose address is far outside every buffer.")
+    return _Tensor(layout, region, region.address if address is None else address)
 
 
 def _check_box(

@@ -71,7 +71,26 @@ _PAIRS = MappingProxyType(
 )
 
 
+def _pack_integers(ins: Decoder) -> Step:
+    """Two saturated values go into the lowest bits, and those of a third operand move up above them."""
+    ins.choice("sat")
+    name = ins.choice(*(f"{kind}{bits}" for kind in "us" for bits in (2, 4, 8, 16)))
+    bits = int(name[1:])
+    mask = (1 << bits) - 1
+    lowest = -(1 << bits - 1) if name[0] == "s" else 0
+
+    def pack(upper: Array, lower: Array, rest: Array | None = None) -> Array:
+        high, low = (np.clip(each, lowest, lowest + mask).view(np.uint32) & mask for each in (upper, lower))
+        packed: Array = high << bits | low
+        return packed if rest is None else rest << 2 * bits | packed
+
+    sources = [ins.choice("s32")] * 2 + ([] if bits == 16 else [ins.choice("b32")])
+    return ins.compute(pack, "u32", *sources)
+
+
 def _convert(ins: Decoder) -> Step:
+    if ins.flag("pack"):
+        return _pack_integers(ins)
     result = ins.choice(*_INTEGERS, *_SCALAR_FLOATS, "tf32", *_PAIRS)
     source = ins.choice(*_INTEGERS, *_SCALAR_FLOATS, *_PAIRS)
     if result in _PAIRS:

@@ -61,6 +61,7 @@ class Traits:
     access: LaneAccess | None = None
     tensor_work: TensorWork | None = None
     warpgroup_work: WarpgroupWork | None = None
+    starts_copies: bool = False
     uses_async_proxy: bool = False
     polls: bool = False
     """It looks for something that another thread changes, so a loop around it must let the others run."""

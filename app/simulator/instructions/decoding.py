@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from app.simulator.instructions.decoded import LaneAccess, Traits
-from app.simulator.machine import special_registers
+from app.simulator.machine import cluster_addresses, special_registers
 from app.simulator.machine.blocks import Gate, Reader, Step
 from app.simulator.machine.group import Group
-from app.simulator.machine.layout import LOCAL, PARAMETERS, SHARED, VariableLayout, region_base
-from app.simulator.machine.regions import Request
+from app.simulator.machine.layout import LOCAL, PARAMETERS, RESERVED_SHARED, SHARED, VariableLayout, region_base
+from app.simulator.machine.regions import MemoryScope, Request
 from app.simulator.machine.registers import RegisterTypes
 from app.simulator.numerics.arrays import Array
 from app.simulator.ptx.linker import Frame
@@ -74,6 +74,11 @@ _SPACES = (
     "param::entry",
     "param::func",
 )
+_SCOPES = MappingProxyType(
+    {"cta": MemoryScope.CUBE, "cluster": MemoryScope.CLUSTER, **dict.fromkeys(["gpu", "gl", "sys"], MemoryScope.GRID)}
+)
+_RANK = Special("%cluster_ctarank")
+_RESERVED_SHARED = Special("%reserved_smem_offset_1")
 CARRY = 0
 """The register that holds the carry flag."""
 
@@ -123,11 +128,11 @@ class Decoder:
         self._frame = frame
         self._registers = registers
         self._dtypes = registers.types.dtypes
-        self._layout = layout
+        self.layout = layout
 
     @property
     def sm(self) -> int:
-        return TARGETS[self._layout.manifest.target].sm
+        return TARGETS[self.layout.manifest.target].sm
 
     def option(self, *names: str) -> str | None:
         """Take the first modifier that is one of these."""
@@ -147,10 +152,14 @@ class Decoder:
     def space(self) -> str:
         return (self.option(*_SPACES) or "generic").partition("::")[0]
 
-    def has_cube_scope(self) -> bool:
-        """Take a scope. A cluster of several cubes counts as the whole grid."""
-        scope = self.option("cta", "cluster", "gpu", "gl", "sys")
-        return scope == "cta" or (scope == "cluster" and self._layout.manifest.cluster_dim == (1, 1, 1))
+    def reaches_cluster(self, space: str) -> bool:
+        """Whether an address in this space, as the instruction gives it, may be in another cube's shared memory."""
+        return space == "generic" or "shared::cluster" in self.mnemonic
+
+    def scope(self) -> MemoryScope:
+        """Take a scope. A cluster of one cube is that cube."""
+        scope = _SCOPES[self.option(*_SCOPES) or "gpu"]
+        return MemoryScope.CUBE if scope is MemoryScope.CLUSTER and self.layout.cluster_size == 1 else scope
 
     def cache_hints(self) -> int:
         """Take the hints, which change no result. Gives the number of operands that they add."""
@@ -178,8 +187,8 @@ class Decoder:
     def symbol(self, symbol: Symbol) -> tuple[str, int]:
         """The state space and address of a variable."""
         if not (variable := self._frame.variable(self._scope, symbol.name)):
-            raise self._layout.no_address(symbol.name)
-        space, address = self._layout.place(variable)
+            raise self.layout.no_address(symbol.name)
+        space, address = self.layout.place(variable)
         return space, (address + symbol.offset) % 2**64
 
     def source(self, operand: Operand, type_name: str) -> Reader:
@@ -187,9 +196,9 @@ class Decoder:
         if isinstance(operand, Negated) and type_name == "pred":
             negated = self.source(operand.predicate, "pred")
             return lambda group: ~negated(group)
-        if not isinstance(operand, Register | Special):
-            value = np.array([self._immediate(operand, type_name)], f"u{dtype.itemsize}").view(dtype)
-            return lambda _: value
+        if not isinstance(operand, Register) and (fixed := self._fixed(operand, type_name)):
+            return fixed
+        assert isinstance(operand, Register | Special)
         register = self._registers.number(operand)
         self.traits.reads.append(register)
         if (size := self._dtypes[register].itemsize) != dtype.itemsize:
@@ -197,15 +206,29 @@ class Decoder:
             return lambda group: group[register].view(wide).astype(narrow).view(dtype)
         return lambda group: values if (values := group[register]).dtype is dtype else values.view(dtype)
 
-    def _immediate(self, operand: Operand, type_name: str) -> int:
-        if isinstance(operand, Integer | Float):
-            return constant_bits(operand, type_name)
-        if not isinstance(operand, Symbol):
+    def _fixed(self, operand: Operand, type_name: str) -> Reader | None:
+        """None for a special register that differs between threads."""
+        dtype = DTYPES[type_name]
+        if isinstance(operand, Symbol):
+            return self._variable_address(*self.symbol(operand), dtype)
+        if operand == _RESERVED_SHARED:
+            return self._variable_address(*self.layout.place(RESERVED_SHARED), dtype)
+        if isinstance(operand, Special):
+            if operand.name not in special_registers.OF_THE_LAUNCH:
+                return None
+            operand = Integer(special_registers.OF_THE_LAUNCH[operand.name](self.layout))
+        if not isinstance(operand, Integer | Float):
             raise misplaced(operand, "a value")
-        _, address = self.symbol(operand)
-        if address >= 256 ** DTYPES[type_name].itemsize:
-            raise UnsupportedError(f"a short pointer to {quote(operand.name)}")
-        return address
+        return _always(constant_bits(operand, type_name), dtype)
+
+    def _variable_address(self, space: str, address: int, dtype: np.dtype) -> Reader:
+        if address >= 256**dtype.itemsize:
+            raise UnsupportedError(f"a pointer of {8 * dtype.itemsize} bits to this variable")
+        if space != "shared" or self.layout.cluster_size == 1:
+            return _always(address, dtype)
+        first = _always(cluster_addresses.in_first_cube(address) % 2**32, dtype)
+        rank = self.source(_RANK, "u32")
+        return lambda group: cluster_addresses.with_rank(first(group), rank(group))
 
     def target(self, operand: Operand, type_name: str) -> Writer:
         """The writer takes an array of the type's size, and extends it if the register is wider."""
@@ -240,9 +263,8 @@ class Decoder:
         offset = operand.offset
         if not isinstance(operand.base, Register):
             space, start = self.symbol(operand.base) if operand.base else (space, 0)
-            fixed = np.array([(start + offset) % 2**64], np.uint64).view(np.int64)
             self.traits.spaces.append(space)
-            return space, lambda _: fixed
+            return space, self._variable_address(space, (start + offset) % 2**64, DTYPES["s64"])
         if space == "param" and not self._frame.is_entry:
             space = "local"
         self.traits.spaces.append(space)
@@ -269,6 +291,11 @@ class Decoder:
             first, second, third = readers
             return lambda group: write(group, function(first(group), second(group), third(group)))
         return lambda group: write(group, function(*[read(group) for read in readers]))
+
+
+def _always(bits: int, dtype: np.dtype) -> Reader:
+    value = np.array([bits], f"u{dtype.itemsize}").view(dtype)
+    return lambda _: value
 
 
 def misplaced(operand: Operand, wanted: str) -> UnsupportedError:

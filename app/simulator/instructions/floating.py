@@ -61,7 +61,22 @@ def _exact_arithmetic(opcode: str, real: Real, rounding: Rounding) -> Function:
     return _widened(functions.get(opcode, lambda a, b, c: add(a * b, c)))
 
 
+def _mixed_arithmetic(ins: Decoder) -> Step:
+    """On halves, but for the last operand and the result, which are f32."""
+    single, half, rounding = REALS[ins.choice("f32")], REALS[ins.choice("f16", "bf16")], take_rounding(ins)
+    function = _exact_arithmetic(ins.opcode, single, rounding)
+    saturates = ins.flag("sat")
+
+    def run(*operands: Array) -> Array:
+        result = function(*map(half.unpack, operands[:-1]), operands[-1])
+        return single.pack(saturate(result) if saturates else result, rounding)
+
+    return ins.compute(run, "f32", *[half.register] * (2 if ins.opcode == "fma" else 1), "f32")
+
+
 def _arithmetic(ins: Decoder) -> Step:
+    if ins.opcode in ("add", "sub", "fma") and ins.modifiers[-2:-1] == ["f32"]:
+        return _mixed_arithmetic(ins)
     real, rounding, arity = REALS[ins.choice(*REALS)], take_rounding(ins), 2 if ins.opcode in _NATIVE else 3
     function = _exact_arithmetic(ins.opcode, real, rounding)
     # An f64 sum of two halves is exact, or so lopsided that rounding it twice does no harm.

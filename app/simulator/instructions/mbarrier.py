@@ -13,16 +13,19 @@ from app.simulator.machine.regions import Request, Touch, Use
 from app.simulator.numerics.arrays import Array, spread
 from app.simulator.ptx.operands import Integer, Operand
 
+COMPLETES_BYTES = "mbarrier::complete_tx::bytes"
+_ONLY_IN_OWN_CUBE = ("init", "invalidate", "wait")
 Finder = Callable[[Group], list[tuple[Mbarrier, Array, Touch]]]
 
 
-def _locate(ins: Decoder, operand: Operand, space: str) -> tuple[Request, Reader]:
+def locate(ins: Decoder, operand: Operand, space: str, action: str) -> tuple[Request, Reader]:
     space, address = ins.address(operand, space)
-    return Request(space, 8, ins.line, Use.BARRIER), address
+    reaches = ins.reaches_cluster(space) and action not in _ONLY_IN_OWN_CUBE
+    return Request(space, 8, ins.line, Use.BARRIER, reaches_cluster=reaches), address
 
 
 def finder(ins: Decoder, operand: Operand, space: str, action: str) -> Finder:
-    request, address = _locate(ins, operand, space)
+    request, address = locate(ins, operand, space, action)
     return lambda group: group.batch.mbarriers.find(request, address(group), group.lanes, action)
 
 
@@ -32,12 +35,12 @@ def _each_lane(ins: Decoder, operand: Operand, type_name: str = "u32") -> Reader
 
 
 def _init(ins: Decoder) -> Step:
-    (request, address), count = _locate(ins, ins.expect(2)[0], ins.space()), _each_lane(ins, ins.operands[1])
+    (request, address), count = locate(ins, ins.expect(2)[0], ins.space(), "init"), _each_lane(ins, ins.operands[1])
     return lambda group: group.batch.mbarriers.init(request, address(group), group.lanes, count(group))
 
 
 def _invalidate(ins: Decoder) -> Step:
-    request, address = _locate(ins, ins.expect(1)[0], ins.space())
+    request, address = locate(ins, ins.expect(1)[0], ins.space(), "invalidate")
     return lambda group: group.batch.mbarriers.invalidate(request, address(group), group.lanes)
 
 
@@ -110,7 +113,7 @@ _FORMS: MappingProxyType[str, Callable[[Decoder], Step]] = MappingProxyType(
 
 def _mbarrier(ins: Decoder) -> Step:
     ins.choice("b64")
-    ins.option("cta", "cluster")
+    ins.option("cta", "cluster")  # CUTLASS leaves it at `.cta` between cubes, so the checks ask no more.
     return _FORMS[ins.choice(*_FORMS)](ins)
 
 

@@ -24,7 +24,14 @@ class TrackedPointer:
         self.request = request if space == request.space else request._replace(space=space)
         self._register = ins.register(operand.base)
         self._offset = operand.offset
-        self._key = (self._register, space, request.size, request.use, operand.offset % request.size)
+        self._key = (
+            self._register,
+            space,
+            request.size,
+            request.use,
+            request.reaches_cluster,
+            operand.offset % request.size,
+        )
 
     def resolve(self, group: Group) -> list[Piece]:
         memory, request = group.batch.memory, self.request

@@ -5,7 +5,9 @@ from typing import cast, get_args
 
 import numpy as np
 
+from app.simulator.instructions.clusters import cluster_barrier
 from app.simulator.instructions.decoding import Decoded, Decoder
+from app.simulator.instructions.tensor_maps import MAP_PROXY, map_fence
 from app.simulator.instructions.warp import gather, whole_warp
 from app.simulator.machine.blocks import Gate, Reader, Step
 from app.simulator.machine.counted_barriers import Mode
@@ -16,6 +18,7 @@ from app.simulator.numerics.arrays import Array, partition, replaceable, spread
 from app.simulator.ptx.operands import Operand
 from app.simulator.ptx.syntax import UnsupportedError
 
+_ONLY_SHARED = ("sync_restrict::shared::cta", "sync_restrict::shared::cluster")
 _PROXY_SPACES: MappingProxyType[str, tuple[ProxySpace, ...]] = MappingProxyType(
     {"shared": ("shared",), "global": ("global",), "generic": ("shared", "global")}
 )
@@ -47,7 +50,7 @@ def _barrier(ins: Decoder) -> Decoded:
     if ins.flag("warp"):
         return _warp_barrier(ins)
     if ins.flag("cluster"):
-        raise UnsupportedError("cluster barriers")
+        return cluster_barrier(ins)
     ins.flag("cta")
     mode = cast(Mode, ins.choice(*get_args(Mode)))
     site = Site(ins.line, mode, ins.flag("aligned") or ins.opcode == "bar")
@@ -81,18 +84,32 @@ def _meeting(ins: Decoder, site: Site, operands: list[Operand], vote: Reader | N
     return arrive, Gate(_released, ins.line, is_cube_barrier=True)
 
 
-def _fence(ins: Decoder) -> Step:
+def _proxy_fence(ins: Decoder) -> Decoded:
+    kind = ins.choice("async", "async::generic", "alias", MAP_PROXY)
+    if kind == MAP_PROXY:
+        return map_fence(ins)
+    if kind == "alias":
+        return ()  # No two addresses here are of the same bytes.
+    space = ins.space()
+    if kind == "async::generic":
+        ins.choice("acquire", "release")
+        ins.choice(*_ONLY_SHARED)
+        ins.choice("cluster")
+        space = "shared"
+    if (spaces := _PROXY_SPACES.get(space)) is None:
+        raise UnsupportedError("this state space")
+    return lambda group: group.batch.events.proxy_fenced(group.lanes, spaces)
+
+
+def _fence(ins: Decoder) -> Decoded:
     if ins.flag("proxy"):
-        ins.choice("async")
-        spaces = _PROXY_SPACES.get(ins.space())
-        if spaces is None:
-            raise UnsupportedError("this state space")
-        return lambda group: group.batch.events.proxy_fenced(group.lanes, spaces)
-    has_cube_scope = ins.has_cube_scope()
+        return _proxy_fence(ins)
+    scope = ins.scope()
     order = ins.option("sc", "acq_rel", "acquire", "release")
     if ins.flag("mbarrier_init"):
-        return lambda _: None  # It is for the barriers of other cubes.
-    return lambda group: group.batch.events.fenced(group.lanes, has_cube_scope, order != "acquire", order != "release")
+        return lambda group: group.batch.events.inits_fenced(group.lanes)
+    ins.option(*_ONLY_SHARED)
+    return lambda group: group.batch.events.fenced(group.lanes, scope, order != "acquire", order != "release")
 
 
 def _sleep(ins: Decoder) -> Step:
@@ -115,6 +132,12 @@ def _meet_other_launches(ins: Decoder) -> Decoded:
     return ()
 
 
+def _count_event(ins: Decoder) -> Decoded:
+    """It is for a profiler."""
+    ins.flag("mask")
+    return ()
+
+
 DECODERS = MappingProxyType(
     {
         "bar": _barrier,
@@ -123,6 +146,7 @@ DECODERS = MappingProxyType(
         "griddepcontrol": _meet_other_launches,
         "membar": _fence,
         "nanosleep": _sleep,
+        "pmevent": _count_event,
         "setmaxnreg": _share_out_registers,
     }
 )

@@ -1,5 +1,6 @@
 """Instructions among the threads of a warp."""
 
+from functools import partial
 from types import MappingProxyType
 
 import numpy as np
@@ -11,6 +12,7 @@ from app.simulator.machine.faults import FaultError, who
 from app.simulator.machine.group import Group
 from app.simulator.machine.threads import WARP
 from app.simulator.numerics.arrays import Array, replaceable, spread
+from app.simulator.numerics.reals import extremum, with_one_nan
 
 FULL_MASK = 0xFFFF_FFFF
 _REDUCTIONS = MappingProxyType(
@@ -156,7 +158,25 @@ def _match(ins: Decoder) -> Decoded:
     return gather(members, ins.line), step
 
 
+def _reduce_floats(ins: Decoder) -> Decoded:
+    members = _members(ins, 3)
+    choose = partial(extremum, is_max=ins.choice("min", "max") == "max", keeps_nan=ins.flag("NaN"))
+    on_magnitudes = ins.flag("abs")
+    value, write = ins.source(ins.operands[1], "f32"), ins.target(ins.operands[0], "f32")
+
+    def step(group: Group) -> None:
+        own = np.abs(value(group)) if on_magnitudes else value(group)
+        rows = np.where(_taking_part(group, members), _by_lane(group, own)[group.warp], own[:, None])
+        while rows.shape[1] > 1:
+            rows = choose(*np.hsplit(rows, 2))
+        write(group, with_one_nan(rows[:, 0]))
+
+    return gather(members, ins.line), step
+
+
 def _reduce(ins: Decoder) -> Decoded:
+    if ins.flag("f32"):
+        return _reduce_floats(ins)
     members, name, type_name = _members(ins, 3), ins.choice(*_REDUCTIONS), ins.choice("u32", "s32", "b32")
     value, write = ins.source(ins.operands[1], type_name), ins.target(ins.operands[0], type_name)
 

@@ -153,7 +153,7 @@ def _tile(
         origins = batch.warpgroups.origins(descriptors.starts_of(given))
         addresses = np.tile(origins[:, None] + descriptors.piece_offsets(given, rows, is_transposed), copies).ravel()
         lanes = group.lanes[np.arange(len(addresses)) * len(group.lanes) // len(addresses)]
-        pieces, transfers = batch.copies.read(request, addresses, lanes)
+        pieces, transfers = batch.copies.read(request, batch.memory.own_shared(addresses, lanes), lanes)
         batch.warpgroups.reads.add(transfers)
         one_copy = np.ascontiguousarray(pieces.reshape(len(given), copies, -1)[:, 0])
         codes = split_elements(descriptors.to_rows(one_copy, is_transposed), ELEMENT_BITS[element])

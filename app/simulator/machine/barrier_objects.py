@@ -15,6 +15,8 @@ class Channel:
 
     offset: int
     """A barrier object's, in its cube's shared memory. That of a warpgroup's waits is negative."""
+    cube: int
+    """In the batch. For the waits of warpgroups, which all clusters share, the rank."""
 
 
 @dataclass(slots=True, eq=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from app.simulator.machine import special_registers
 from app.simulator.machine.budget import Meter
+from app.simulator.machine.cluster_barriers import ClusterBarriers
 from app.simulator.machine.copies import Copies
 from app.simulator.machine.cube_barriers import CubeBarriers
 from app.simulator.machine.events import Events
@@ -66,6 +67,7 @@ class CubeBatch:
         self.registers = RegisterFile(threads.count, initial_value)
         self.memory = Memory(threads, run.layout, run.regions, run.events, run.meter)
         self.barriers = CubeBarriers(threads, run.events)
+        self.cluster_barriers = ClusterBarriers(threads, run.events)
         self.copies = Copies(self.memory, run.meter)
         self.mbarriers = Mbarriers(self.memory, self.copies)
         self.warpgroups = Warpgroups(threads, run.layout, self.copies, run.events)
@@ -74,11 +76,12 @@ class CubeBatch:
     @property
     def changes(self) -> int:
         """Rises whenever something happens that a waiting thread could be waiting for."""
-        return self.memory.changes + self.barriers.changes + self.mbarriers.changes
+        return self.memory.changes + self.barriers.changes + self.cluster_barriers.changes + self.mbarriers.changes
 
     def retire(self, lanes: Array) -> None:
         self.threads.retire(lanes)
         self.barriers.retire(lanes)
+        self.cluster_barriers.retire(lanes)
 
     def finish(self) -> None:
         self.copies.finish_all()

@@ -56,7 +56,7 @@ class Copies:
         for positions, touch in self._memory.resolve(request, addresses, lanes) if len(lanes) else ():
             rows[slice(None) if positions is None else positions] = self._memory.read(touch, BYTE)
             if touch.region.storage.is_written:
-                transfers.append(self._start(touch))
+                transfers.append(self.start(touch))
         return rows, transfers
 
     def write(self, request: Request, addresses: Array, lanes: Array, rows: Array) -> list[Transfer]:
@@ -65,7 +65,7 @@ class Copies:
             self._memory.write(touch, spread(rows, len(lanes)) if positions is None else rows[positions])
             if not self.land_early:
                 self._hide(touch)
-            transfers.append(self._start(touch))
+            transfers.append(self.start(touch))
         return transfers
 
     @property
@@ -90,7 +90,8 @@ class Copies:
         storage.copies_landing += len(touch.slots)
         touch.fill(storage.landing, 0xFF)
 
-    def _start(self, touch: Touch) -> Transfer:
+    def start(self, touch: Touch) -> Transfer:
+        """Its bytes have moved."""
         transfer = Transfer(touch, np.ones(len(touch.slots), bool))
         self._in_flight[transfer] = None
         self._events.copy_started(transfer)

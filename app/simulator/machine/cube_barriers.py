@@ -195,8 +195,10 @@ class CubeBarriers:
     def _announce_sites(self, cubes: Array) -> None:
         threads = self.threads
         lanes = np.flatnonzero(self.is_waiting & np.isin(threads.cube, cubes))
-        lines = np.array([site.line for site in self._sites])
-        self._events.planes_met(lanes, lines[self._site_of_warp[threads.warp[lanes]]])
+        sites = self._site_of_warp[threads.warp[lanes]]
+        are_aligned = np.array([site.is_aligned for site in self._sites])[sites]
+        lines = np.array([site.line for site in self._sites])[sites]
+        self._events.planes_met(lanes[are_aligned], lines[are_aligned])
 
     def _divergence(self, lane: int, action: str, line: int, among: Array, problem: str) -> FaultError:
         threads, waiter = self.threads, int(np.argmax(among & self.is_waiting))

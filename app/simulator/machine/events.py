@@ -5,7 +5,7 @@ from typing import Literal
 
 from app.simulator.machine.barrier_objects import Channel, Mbarrier
 from app.simulator.machine.counted_barriers import Arrival, CountedBarrier
-from app.simulator.machine.regions import Touch, Transfer
+from app.simulator.machine.regions import MemoryScope, Touch, Transfer
 from app.simulator.machine.threads import Threads
 from app.simulator.numerics.arrays import Array
 
@@ -49,7 +49,7 @@ class Observer:
         """At a barrier for whole cubes."""
 
     def planes_met(self, lanes: Array, lines: Array) -> None:
-        """Follows `cubes_synced` where the lanes may have waited at different instructions, with each one's line."""
+        """Follows `cubes_synced` if there are several barriers: the lanes at aligned ones, with each one's line."""
 
     def planes_synced(self, lanes: Array) -> None:
         """`lanes` holds every living thread of its planes."""
@@ -61,13 +61,31 @@ class Observer:
         """At a barrier whose number has been used with a count. There is no `barrier` if this use has had none."""
 
     def arrived(self, lanes: Array, meeting: Hashable) -> None:
-        """Threads of one cube, at a barrier object or a counted barrier."""
+        """Threads of one cube, at a barrier object, a counted barrier or the cluster's."""
+
+    def arrived_relaxed(self, lanes: Array, meeting: Hashable) -> None:
+        """It hands on only what a fence before it has released."""
 
     def all_arrived(self, meeting: Hashable) -> None:
         """A phase ends."""
 
     def passed(self, lanes: Array, meeting: Hashable) -> None:
         """Their wait for its last phase is over."""
+
+    def passed_relaxed(self, lanes: Array, meeting: Hashable) -> None:
+        """They take in nothing until their next fence."""
+
+    def cluster_arriving(self, lanes: Array, releases: bool) -> None:
+        """Threads of one cube, at their cluster's barrier. `arrived` or `arrived_relaxed` follows."""
+
+    def cluster_opened(self, cluster: int) -> None:
+        """Follows its `all_arrived`."""
+
+    def cluster_passed(self, cube: int) -> None:
+        """Follows its `passed`."""
+
+    def inits_fenced(self, lanes: Array) -> None:
+        """By `fence.mbarrier_init`."""
 
     def barrier_is_invalid(self, touch: Touch, action: str) -> None:
         """No `init` has made a barrier object there."""
@@ -84,11 +102,17 @@ class Observer:
     def phase_held(self, barrier: Mbarrier, lanes: Array, releases: bool) -> None:
         """The current phase could not have ended before now: these threads arrive, or start a copy for it."""
 
-    def fenced(self, lanes: Array, has_cube_scope: bool, releases: bool, acquires: bool) -> None:
+    def fenced(self, lanes: Array, scope: MemoryScope, releases: bool, acquires: bool) -> None:
         """By a fence, or by the ordering of an atomic."""
 
     def proxy_fenced(self, lanes: Array, spaces: Sequence[ProxySpace]) -> None:
         """Between the threads' own accesses and those of bulk copies."""
+
+    def map_acquired(self, touch: Touch) -> None:
+        """By the fence for a tensor map, of which `touch` has the first bytes."""
+
+    def map_used(self, touch: Touch) -> None:
+        """By a copy. Follows the `read` of all its bytes."""
 
     def shuffled_from_nobody(self, is_absent: Array) -> None:
         """For each lane of a shuffle, whether its source takes no part."""

@@ -5,10 +5,12 @@ out of bounds, on either side, still says which buffer it was made from. Shared 
 same within 32 bits.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from app.simulator.machine.cluster_addresses import RANK_BITS, RANK_SHIFT
 from app.simulator.ptx.literals import constant_bits, type_bytes
 from app.simulator.ptx.operands import Constant, Symbol
 from app.simulator.ptx.syntax import Function, Module, Statement, UnsupportedError, Variable
@@ -18,10 +20,17 @@ from ir.cuda.ptx.table import LocalArray
 
 REGION_SHIFT = 40
 PARAMETERS, LOCAL, SHARED, METADATA, FIRST_BUFFER = range(1, 6)
+MORE_THAN_SHARED = 2**20
+"""More bytes than any cube has, so that a longer access is out of bounds within this many."""
 _WINDOW_STAGGER = 0x41C00
 """Keeps a round wild index from landing inside the next array. A multiple of 1,024, which is what swizzles can see."""
 _STAGGER_FOR_DESCRIPTORS = 0x140000
 """A descriptor keeps 18 bits of an address, which must be its offset in shared memory."""
+_NARROWEST_SHARED_WINDOW = 20
+"""In bits. A quarter of it holds all that a descriptor can reach."""
+_GRID_WORKSPACE = Variable("the grid's barrier", "global", "u32", size=8, alignment=8)
+RESERVED_SHARED = Variable("the driver's shared memory", "shared", "b8", size=288, alignment=16)
+"""The part in which cooperative groups keep the state of tiles that are wider than a plane."""
 
 
 def region_base(region: int) -> int:
@@ -52,6 +61,7 @@ class VariableLayout:
     def __init__(self, module: Module, entry: Function, manifest: Manifest, arrays: Mapping[str, LocalArray]) -> None:
         """`arrays` has the author's names for variables, by their symbols."""
         self.manifest = manifest
+        self.cluster_size = math.prod(manifest.cluster_dim)
         self.parameters = entry.parameters
         self.parameter_bytes = 0
         self.local_bytes = 0
@@ -68,7 +78,7 @@ class VariableLayout:
         self._stagger = _STAGGER_FOR_DESCRIPTORS if _has_wgmma(module) else _WINDOW_STAGGER
         counts = _count_variables(module)
         self.window_shifts = {
-            "shared": 32 - (counts["shared"] + 1).bit_length(),
+            "shared": _shared_window_shift(counts["shared"] + 1, self.cluster_size),
             "local": 32 - (counts["local"] + 2).bit_length(),
         }
         for parameter in entry.parameters:
@@ -80,6 +90,10 @@ class VariableLayout:
         if variable not in self._places:
             self._places[variable] = self._allocate(variable)
         return self._places[variable]
+
+    def grid_workspace(self) -> int:
+        """The address of what the driver gives a cooperative launch, and else null."""
+        return self.place(_GRID_WORKSPACE)[1] if self.manifest.cooperative else 0
 
     def evaluate_initialisers(self) -> None:
         """Once the code has placed its variables. An initialiser may place more."""
@@ -155,6 +169,15 @@ class VariableLayout:
         array = self._arrays.get(variable.name, LocalArray("", 1))
         windows.append(Window(array.name, address, offset, variable.size, array.item_bytes))
         return address
+
+
+def _shared_window_shift(arrays: int, cluster_size: int) -> int:
+    if cluster_size == 1:
+        return 32 - arrays.bit_length()
+    shift = min(32 - RANK_BITS - arrays.bit_length(), RANK_SHIFT)
+    if shift < _NARROWEST_SHARED_WINDOW:
+        raise UnsupportedError(f"{arrays - 1} shared arrays in a launch with clusters")
+    return shift
 
 
 def _has_wgmma(module: Module) -> bool:

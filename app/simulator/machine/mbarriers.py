@@ -36,7 +36,7 @@ class Mbarriers:
             count = int(counts[positions[-1]])
             if not 1 <= count <= MAX_COUNT:
                 raise self._fault("trap", touch, "init", f"needs 1 to {MAX_COUNT} arrivals, not {count}.")
-            storing = touch._replace(request=touch.request._replace(use=Use.WRITE))
+            storing = touch._replace(request=touch.request._replace(use=Use.WRITE, engine="mbarrier.init"))
             self._memory.write(storing, counts[positions, None].astype(_WORD) | _VALID)
             self._barriers[key] = _new_barrier(touch, count)
 
@@ -45,11 +45,13 @@ class Mbarriers:
             barrier.is_valid = False
 
     def _each(self, request: Request, addresses: Array, lanes: Array) -> Iterator[tuple[int, Array, Touch]]:
+        """The lanes of each are of one cube."""
+        size = self._memory.threads.grid.cluster_size
         for within, touch in self._memory.resolve(request, addresses, lanes):
             if touch.region.storage.owner != "cube":
                 raise self._fault("out-of-bounds", touch, "use", "is not in shared memory.")
-            for key, positions in partition(touch.slots):
-                yield key, positions if within is None else within[positions], touch.only(positions)
+            for place, positions in partition(touch.slots * size + self._memory.threads.ranks_of(touch.lanes)):
+                yield place // size, positions if within is None else within[positions], touch.only(positions)
 
     def find(
         self, request: Request, addresses: Array, lanes: Array, action: str
@@ -84,8 +86,8 @@ class Mbarriers:
             arrived = arrived[:fitting]
             tokens[now] = (barrier.pending - arrived + counts[now]) << 32 | barrier.phase & 1
             self._events.phase_held(barrier, touch.lanes[now], releases)
-            if releases:
-                self._events.arrived(touch.lanes[now], barrier)
+            announce = self._events.arrived if releases else self._events.arrived_relaxed
+            announce(touch.lanes[now], barrier)
             barrier.expected_bytes += int(sizes[now].sum())
             barrier.expected -= int(arrived[-1]) * drops
             barrier.pending -= int(arrived[-1])
@@ -101,10 +103,16 @@ class Mbarriers:
 
     def track_bulk(self, barrier: Mbarrier, touch: Touch, size: int, parts: list[Part]) -> None:
         self.changes += 1
+        self._require_beside(barrier, touch, parts)
         self._events.phase_held(barrier, touch.lanes, False)
         barrier.bulk_copies.append((size, parts))
         if self._copies.land_early:
             self._complete(barrier, touch)
+
+    def _require_beside(self, barrier: Mbarrier, touch: Touch, parts: list[Part]) -> None:
+        ends = (transfer.touch for transfer, _ in parts if self._memory.threads.grid.cluster_size > 1)
+        if any(end.request.use is not Use.PENDING_READ and (end.owners != barrier.cube).any() for end in ends):
+            raise self._fault("trap", touch, "copy", "is in another cube than the copy's destination. Map both to one.")
 
     def track_plain(self, barrier: Mbarrier, touch: Touch, parts: list[Part]) -> None:
         self._complete(barrier, touch)
@@ -123,8 +131,8 @@ class Mbarriers:
             self._events.wait_succeeding(barrier, touch)
             self._events.waited(barrier, touch.only(np.flatnonzero(over)))
             barrier.unawaited_phases = 0
-            if acquires:
-                self._events.passed(touch.lanes[over], barrier)
+            announce = self._events.passed if acquires else self._events.passed_relaxed
+            announce(touch.lanes[over], barrier)
         return over
 
     def _complete(self, barrier: Mbarrier, touch: Touch) -> None:
@@ -163,5 +171,5 @@ class Mbarriers:
 
 
 def _new_barrier(touch: Touch, count: int) -> Mbarrier:
-    offset = int(touch.slots[0]) * touch.request.size % touch.region.storage.stride
-    return Mbarrier(offset, count, count)
+    cube, offset = divmod(int(touch.slots[0]) * touch.request.size, touch.region.storage.stride)
+    return Mbarrier(offset, cube, count, count)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from app.runtime.results import Finding
+from app.simulator.machine import cluster_addresses
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Events
 from app.simulator.machine.faults import FaultError, items, who
@@ -16,7 +17,7 @@ from cubekiln.wire.findings import FindingKind
 
 _SPACES_AMONG_GENERIC = {SHARED: "shared", LOCAL: "local", PARAMETERS: "param"}
 _KINDS_OF_ARRAY = {"shared": "shared array", "local": "local array"}
-_WRITES = (Use.WRITE, Use.ATOMIC_WRITE, Use.PENDING_WRITE)
+_WRITES = (Use.WRITE, Use.ATOMIC_WRITE, Use.PENDING_WRITE, Use.PENDING_UPDATE)
 
 
 def _bounds(addresses: Array) -> tuple[int, int]:
@@ -50,6 +51,7 @@ class Memory:
         self.shared = Storage(layout.shared_bytes, meter, "cube", threads.cubes)
         self.local = Storage(layout.local_bytes, meter, "thread", threads.count)
         self._regions = regions
+        self._has_ranks = layout.cluster_size > 1
         self._window_shifts = layout.window_shifts
         self._windows = {
             "shared": _regions_in(self.shared, layout.windows["shared"]),
@@ -94,6 +96,8 @@ class Memory:
     def resolve(self, request: Request, addresses: Array, lanes: Array) -> list[Piece]:
         """Faults on an access that is out of bounds or misaligned."""
         space = request.space
+        if space == "shared" and self._has_ranks:
+            return self._in_cluster(request, spread(addresses & LOW_32_BITS, len(lanes)), lanes)
         if space in self._windows:
             within = addresses & LOW_32_BITS
             return self._in_space(request, within, lanes, self._windows[space], self._window_shifts[space])
@@ -103,6 +107,28 @@ class Memory:
 
     def resolve_one(self, request: Request, address: int, lane: int) -> Touch:
         return self.resolve(request, np.array([address]), np.array([lane]))[0][1]
+
+    def own_shared(self, plain: Array, lanes: Array) -> Array:
+        """From addresses as the layout gives them to those of each lane's own cube."""
+        if not self._has_ranks:
+            return plain
+        return cluster_addresses.with_rank(cluster_addresses.in_first_cube(plain), self.threads.ranks_of(lanes))
+
+    def _in_cluster(self, request: Request, addresses: Array, lanes: Array) -> list[Piece]:
+        plain = cluster_addresses.plain_of(addresses)
+        pieces = self._in_space(request, plain, lanes, self._windows["shared"], self._window_shifts["shared"])
+        ranks = cluster_addresses.rank_of(addresses)
+        distances = ranks - self.threads.ranks_of(lanes)
+        if not distances.any():
+            return pieces
+        wrong = ranks >= self.threads.grid.cluster_size if request.reaches_cluster else distances != 0
+        if wrong.any():
+            access = self.threads.access(request.use.value, lanes[np.argmax(wrong)], request.line)
+            message = f"The {access.action} by {who(access)} has an address in the cube of rank {ranks[wrong][0]}, "
+            message += "which its cluster lacks." if request.reaches_cluster else "but can reach only its own cube."
+            raise FaultError(Finding("out-of-bounds", message, (access,), count=int(np.count_nonzero(wrong))))
+        slots = distances * (self.shared.stride // request.size)
+        return [(at, touch._replace(slots=touch.slots + (slots if at is None else slots[at]))) for at, touch in pieces]
 
     def _in_space(
         self, request: Request, addresses: Array, lanes: Array, regions: Mapping[int, MemoryRegion], shift: int

@@ -1,7 +1,7 @@
 """Bytes, the arrays that lie in them, and accesses to those."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from app.simulator.numerics.arrays import Array
 
 WIDEST_ACCESS = 32
 Owner = Literal["grid", "cube", "thread"]
-Engine = Literal["unit", "cp.async", "bulk", "tma", "wgmma"]
+Engine = Literal["unit", "mbarrier.init", "cp.async", "st.async", "bulk", "tma", "wgmma"]
 """What makes an access."""
 
 
@@ -25,6 +25,15 @@ class Use(StrEnum):
     """Of a barrier object. It races with the object's `init` as an atomic read would."""
     PENDING_READ = "async read"
     PENDING_WRITE = "async write"
+    PENDING_UPDATE = "async reduction"
+
+
+class MemoryScope(IntEnum):
+    """The threads that an atomic or a fence holds for."""
+
+    CUBE = 0
+    CLUSTER = 1
+    GRID = 2
 
 
 LOADS = (Use.READ, Use.ATOMIC_READ)
@@ -40,15 +49,18 @@ class Request(NamedTuple):
     line: int
     use: Use
     engine: Engine = "unit"
-    has_cube_scope: bool = False
-    """An atomic that is atomic only with those of its own cube."""
+    scope: MemoryScope = MemoryScope.GRID
+    """An atomic is atomic only with those within it."""
     is_read_only: bool = False
     """A load through the cache that no write refreshes."""
+    is_volatile: bool = False
+    reaches_cluster: bool = False
+    """Its address may be in another cube's shared memory."""
 
     @property
     def is_async_proxy(self) -> bool:
         """It takes another path to memory than a unit's own accesses do."""
-        return self.engine not in ("unit", "cp.async")
+        return self.engine in ("bulk", "tma", "wgmma")
 
 
 class Storage:
@@ -111,6 +123,12 @@ class Touch(NamedTuple):
         """Bounds on its bytes in the owner's copy."""
         region = self.region
         return region.offset + self.room[0], region.offset + region.size - self.room[1]
+
+    @property
+    def owners(self) -> Array:
+        """The cube or thread in whose copy of the storage each access is."""
+        owners: Array = self.slots * self.request.size // self.region.storage.stride
+        return owners
 
     def moved(self, distance: int, request: Request) -> "Touch | None":
         """The same accesses a multiple of their size further on, if that is known to be within the region."""

@@ -1,4 +1,4 @@
-"""The read-only registers that say where a thread is."""
+"""The read-only registers that say where a thread is, and what its launch is like."""
 
 import math
 from collections.abc import Callable
@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from app.simulator.machine.threads import WARP, Threads, Triple, position
-from app.simulator.numerics.arrays import Array
+from app.simulator.machine.layout import VariableLayout, round_up
+from app.simulator.machine.order import Triple, position
+from app.simulator.machine.threads import WARP, Threads
+from app.simulator.numerics.arrays import LOW_32_BITS, Array
+from cubekiln.core.chips import CHIPS
 
 
 def _cube(threads: Threads) -> tuple[Any, ...]:
@@ -49,6 +52,7 @@ _SCALARS: MappingProxyType[str, Callable[[Threads], Any]] = MappingProxyType(
     {
         "%laneid": lambda threads: threads.lane,
         "%warpid": lambda threads: threads.unit // WARP,
+        "%smid": lambda threads: (threads.first_cube + threads.cube) % threads.grid.sms,
         "%cluster_ctarank": _rank_in_cluster,
         "%cluster_nctarank": lambda threads: math.prod(threads.grid.cluster_dim),
         "%lanemask_eq": lambda threads: threads.lane_bit,
@@ -59,6 +63,30 @@ _SCALARS: MappingProxyType[str, Callable[[Threads], Any]] = MappingProxyType(
     }
 )
 NAMES = frozenset([*_SCALARS, *(f"{name}.{axis}" for name in _VECTORS for axis in "xyz")])
+
+
+def _total_shared_bytes(layout: VariableLayout) -> int:
+    manifest = layout.manifest
+    static = manifest.launch_bounds.static_shared_bytes if manifest.launch_bounds else 0
+    return round_up(static + manifest.shared_bytes, CHIPS[manifest.target].sm.shared_step)
+
+
+OF_THE_LAUNCH: MappingProxyType[str, Callable[[VariableLayout], int]] = MappingProxyType(
+    {
+        **{f"%envreg{number}": lambda _: 0 for number in range(32)},
+        **{f"%pm{number}{width}": lambda _: 0 for number in range(8) for width in ("", "_64")},
+        "%envreg1": lambda layout: layout.grid_workspace() >> 32,
+        "%envreg2": lambda layout: layout.grid_workspace() & LOW_32_BITS,
+        "%current_graph_exec": lambda _: 0,
+        "%gridid": lambda _: 1,
+        "%is_explicit_cluster": lambda layout: layout.cluster_size > 1,
+        "%nsmid": lambda layout: CHIPS[layout.manifest.target].sms,
+        "%nwarpid": lambda layout: CHIPS[layout.manifest.target].sm.warps,
+        "%dynamic_smem_size": lambda layout: layout.manifest.shared_bytes,
+        "%total_smem_size": _total_shared_bytes,
+    }
+)
+"""Those that are the same in all threads."""
 
 
 def value_of(name: str, threads: Threads) -> Array:

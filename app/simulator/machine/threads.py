@@ -5,16 +5,14 @@ A `lanes` array lists some of them by their number in the batch, in rising order
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from app.runtime.results import Access
-from app.simulator.machine.order import Order
+from app.simulator.machine.order import Order, Triple, position
 from app.simulator.numerics.arrays import Array
 from ir.limits import PLANE_DIM
 
-Triple = tuple[int, int, int]
 WARP = PLANE_DIM
 
 
@@ -24,6 +22,11 @@ class Grid:
     cube_dim: Triple
     cluster_dim: Triple
     order: Order
+    sms: int
+
+    @property
+    def cluster_size(self) -> int:
+        return self.order.cluster_size
 
     @property
     def units(self) -> int:
@@ -39,11 +42,6 @@ class Grid:
         slot, unit = divmod(int(thread), self.units)
         cube = int(self.order.cubes_at(np.array([slot]))[0])
         return Access(action, position(cube, self.cube_count), position(unit, self.cube_dim), line or None)
-
-
-def position(index: Any, extent: Triple) -> tuple[Any, Any, Any]:
-    """The x, y and z of a flat index, or of an array of them."""
-    return index % extent[0], index // extent[0] % extent[1], index // (extent[0] * extent[1])
 
 
 class Threads:
@@ -74,6 +72,10 @@ class Threads:
     def cubes_finished(self) -> int:
         """In the whole run."""
         return self.first_cube + (int(np.count_nonzero(self.alive_in_cube == 0)) if self.alive else self.cubes)
+
+    def ranks_of(self, lanes: Array) -> Array:
+        """Of their cubes, in their clusters. A batch has whole clusters."""
+        return self.pick(self.cube, lanes) % self.grid.cluster_size
 
     def pick(self, table: Array, lanes: Array) -> Array:
         """The lanes' entries of a table by thread. The result may be the table itself."""

@@ -36,13 +36,13 @@ def refuse_unsimulated_maps(tensor_maps: Mapping[int, TensorMapLayout]) -> None:
             f"/buffers/{binding}/tensor_map/{field}",
         )
         for binding, layout in tensor_maps.items()
-        for field, mode in _unsimulated_modes(layout)
+        for field, mode in unsimulated_modes(layout)
     ]
     if refusals:
         raise LaunchError(refusals)
 
 
-def _unsimulated_modes(layout: TensorMapLayout) -> Iterator[tuple[str, str]]:
+def unsimulated_modes(layout: TensorMapLayout) -> Iterator[tuple[str, str]]:
     row_bytes = (layout.box[0] if layout.box else layout.channels_per_pixel) * layout.element_bits // 8
     if layout.interleave != "none":
         yield "interleave", f"interleave `{layout.interleave}`"
@@ -74,6 +74,12 @@ def tile_elements(layout: TensorMapLayout, start: Sequence[int]) -> tuple[Array,
     axes = [first + np.arange(0, size, step) for first, size, step in outer]
     rows = [axis.ravel() for axis in np.meshgrid(*axes[::-1], indexing="ij")][::-1]
     return _elements(layout, start[0], layout.box[0], rows)
+
+
+def gathered_elements(layout: TensorMapLayout, start: Sequence[int]) -> tuple[Array, Array]:
+    """As `tile_elements`, for a column and then the indices of several rows."""
+    assert layout.box
+    return _elements(layout, start[0], layout.box[0], [np.array(start[1:])])
 
 
 def im2col_elements(layout: TensorMapLayout, start: Sequence[int], offsets: Sequence[int]) -> tuple[Array, Array]:

@@ -39,7 +39,8 @@ class Warpgroups:
         self._layout = layout
         self._copies = copies
         self._events = events
-        self._channels = [Channel(-1 - number) for number in range(_in_a_cube(threads))]
+        ranks = range(threads.grid.cluster_size)
+        self._channels = [Channel(-1 - number, rank) for rank in ranks for number in range(_in_a_cube(threads))]
 
     def origins(self, starts: Array) -> Array:
         """What turns offsets into addresses of the shared array in which each tile starts."""
@@ -62,7 +63,7 @@ class Warpgroups:
     def wait(self, lanes: Array, keep: int) -> None:
         """Each unit learns that its whole warpgroup has read the tiles, so one may hand them on, as in CUTLASS."""
         threads = self._threads
-        for number, positions in partition(threads.unit[lanes] // WARPGROUP):
+        for number, positions in partition(warpgroups_of(threads, lanes) % len(self._channels)):
             members = lanes[positions]
             parts = self.reads.pending(members, keep)
             if not parts:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.simulator.checks.ordering.clocks import Snapshot
+from app.simulator.checks.ordering.clocks import Accesses, Snapshot
 from app.simulator.checks.ordering.fences import Fences
 from app.simulator.checks.ordering.observer import Ordering
 from app.simulator.checks.ordering.records import TIME_SHIFT
@@ -46,11 +46,12 @@ class ProxyOrder:
             self._history.append(_Fence(snapshot, clocks.threads.first_cube, records, acquired))
 
     def covered_by_any(self, time: int) -> Array | None:
-        """A clock for each cube, of what some fence follows. None if there has been no fence since this time."""
+        """A clock for each cluster, of what some fence follows. None if there has been no fence since this time."""
         older = self._fences.older
         if self._fences.time <= time:
             return None
-        return self._fences.covered(np.arange(len(older)), np.full_like(older, self._fences.time))
+        first_cubes = np.arange(len(older)) * self._fences.cluster_size
+        return self._fences.covered(first_cubes, np.full_like(older, self._fences.time))
 
     def are_fenced(self, records: Array, lanes: Array) -> Array:
         """The lanes of one plane must have met, as they do for a product."""
@@ -58,7 +59,7 @@ class ProxyOrder:
         threads = clocks.threads
         fenced = np.zeros(len(records), bool)
         times = records >> TIME_SHIFT
-        is_at_home = clocks.cubes_of(records) == threads.cube[lanes] + threads.first_cube
+        is_at_home = clocks.clusters_of(records) == (threads.cube[lanes] + threads.first_cube) // clocks.cluster_size
         candidates = np.flatnonzero(is_at_home & (times < self._fences.time))
         for _, positions in partition(threads.unit[lanes[candidates]] // WARP):
             at = candidates[positions]
@@ -75,27 +76,29 @@ class ProxyOrder:
     def _are_fenced_through_atomics(self, records: Array, lane: int) -> Array:
         """The fence may be on either side of a hand-off."""
         clocks = self._ordering.clocks
-        accesses = clocks.cubes_of(records), clocks.columns_of(records), records >> TIME_SHIFT
-        involved = np.append(np.unique(accesses[0]), clocks.threads.first_cube + clocks.threads.cube[lane])
-        earliest = accesses[2].min()
+        size = clocks.cluster_size
+        accesses = clocks.accesses_of(records)
+        own_cluster = (clocks.threads.first_cube + clocks.threads.cube[lane]) // size
+        involved = np.append(np.unique(accesses.clusters), own_cluster)
+        earliest = accesses.times.min()
         fenced = np.zeros(len(records), bool)
         for fence in reversed(self._history or ()):
             if fence.snapshot.time <= earliest or fenced.all():
                 break
             self._meter.count(0)
-            at = np.flatnonzero(np.isin(fence.snapshot.cubes + fence.first_cube, involved))
+            at = np.flatnonzero(np.isin((fence.snapshot.cubes + fence.first_cube) // size, involved))
             at = np.delete(at, self._ordering.unordered(fence.records[at], np.full(len(at), lane)))
             if len(at):
                 fenced |= self._covers(fence, at, accesses)
         return fenced
 
-    def _covers(self, fence: _Fence, at: Array, accesses: tuple[Array, Array, Array]) -> Array:
+    def _covers(self, fence: _Fence, at: Array, accesses: Accesses) -> Array:
         """Whether any of the fence's threads at these positions was ordered after each access."""
-        cubes, columns, times = accesses
-        covered = np.zeros(len(cubes), bool)
+        clusters, columns, times = accesses
+        covered = np.zeros(len(clusters), bool)
         for cube, clock in zip(*fence.snapshot.pooled(at), strict=True):
-            covered |= (cubes == cube + fence.first_cube) & (times < clock[columns])
+            covered |= (clusters == (cube + fence.first_cube) // fence.snapshot.cluster_size) & (times < clock[columns])
         readers = np.vstack([fence.acquired[:, at], fence.snapshot.cubes[at] + fence.first_cube])
-        for near, far, cube in np.unique(readers, axis=1).T.tolist():
-            covered |= self._ordering.graph.covers(far, near, cube, accesses)
+        for *nodes, cube in np.unique(readers, axis=1).T.tolist():
+            covered |= self._ordering.graph.covers(nodes, cube, accesses)
         return covered

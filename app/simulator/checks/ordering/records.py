@@ -19,7 +19,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self.lines = array.array("i", [0])
-        self.channels = array.array("B", [0])
+        self.channels = array.array("H", [0])
 
     @property
     def now(self) -> int:

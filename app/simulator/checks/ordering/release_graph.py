@@ -6,18 +6,20 @@ grid, where a node takes a few words.
 
 import heapq
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.simulator.checks.ordering.clocks import Snapshot
+from app.simulator.checks.ordering.clocks import Accesses, Snapshot
 from app.simulator.checks.ordering.fences import Fences
 from app.simulator.machine.budget import Meter
 from app.simulator.numerics.arrays import LOW_32_BITS, Array, partition, run_starts
 
-ANY_CUBE = -1
-"""The reach of a path on which every fence and atomic has device scope. Any other path stays within one cube."""
+Reach = tuple[int, int]
+"""Of a path: the level of its narrowest fence or atomic, and the cube, cluster or grid that it stays within."""
+Start = tuple[int, Reach]
+_ALL_CUBES = 1 << 62
 _MOST_CLOCKS_KEPT = 50_000
 
 
@@ -43,23 +45,24 @@ class Releases:
     chain_starts: Array
     previous: Array
     """The node that was at the address before this instruction."""
-    acquired_near: Array
-    acquired_far: Array
-    near_fences: Fences
-    """Of any scope."""
-    far_fences: Fences | None
-    """Of device scope. None if the atomic's own scope is the cube."""
+    acquired: Array
+    """A row for each level."""
+    fences: tuple[Fences | None, ...]
+    """For each level, those of that scope or a wider one. None where the atomic's own scope is narrower."""
 
 
 class ReleaseGraph:
-    def __init__(self, meter: Meter) -> None:
+    def __init__(self, meter: Meter, cluster_size: int) -> None:
+        self.cluster_size = cluster_size
+        self.spans = (1, _ALL_CUBES) if cluster_size == 1 else (1, cluster_size, _ALL_CUBES)
+        """A *level* is a scope that this launch can tell from the others, narrowest first. These are their cubes."""
         self.has_narrow_releases = False
         self.meter = meter
         self._size = 1
         self._last_fence_kept = 0
         self._firsts: list[int] = []
         self._parts: list[Joins | Releases] = []
-        self._searches: dict[tuple[int, int, int], _Search] = {}
+        self._searches: dict[tuple[Start, ...], _Search] = {}
         self.clocks_kept = 0
 
     def _append(self, part: Joins | Releases, count: int, size: int) -> Array:
@@ -70,8 +73,9 @@ class ReleaseGraph:
         return np.arange(self._size - count, self._size)
 
     def add(self, releases: Releases) -> Array:
-        fences = releases.near_fences
-        self.has_narrow_releases |= releases.far_fences is not fences
+        fences = releases.fences[0]
+        assert fences
+        self.has_narrow_releases |= releases.fences[-1] is not fences
         count = len(releases.previous)
         size = releases.writers.bytes + 40 * count + 1024
         if fences.time > self._last_fence_kept:
@@ -111,54 +115,61 @@ class ReleaseGraph:
         joined[places] = members
         return joined.reshape(len(nodes), count)
 
-    def covers(self, far: int, near: int, reader: int, accesses: tuple[Array, Array, Array]) -> Array:
-        """For each access, by its cube, column and time: whether a thread of the cube `reader` knows of it."""
-        start = (far, 0, ANY_CUBE) if self.adds_nothing(near, far) else (far, near, reader)
+    def covers(self, nodes: Sequence[int], reader: int, accesses: Accesses) -> Array:
+        """For each access, whether a thread of the cube `reader` knows of it, by its node at each level."""
+        starts = self.starts(nodes, reader)
         if self.clocks_kept > _MOST_CLOCKS_KEPT:
             self._searches.clear()
             self.clocks_kept = 0
-        if start not in self._searches:
-            self._searches[start] = _Search(*start)
+        if starts not in self._searches:
+            self._searches[starts] = _Search(starts)
             self.clocks_kept += 1
-        return self._searches[start].covers(self, *accesses)
+        return self._searches[starts].covers(self, *accesses)
 
-    def adds_nothing(self, near: int, far: int) -> bool:
-        return not near or (near == far and not self.has_narrow_releases)
+    def starts(self, nodes: Sequence[int], cube: int) -> tuple[Start, ...]:
+        """Without those that add nothing to the widest."""
+        widest = len(nodes) - 1
+        return tuple(
+            (node, (level, cube // self.spans[level]))
+            for level, node in enumerate(nodes)
+            if node and (level == widest or node != nodes[widest] or self.has_narrow_releases)
+        )
 
 
 class _Search:
     """Goes back from the newest nodes, and only as far as it must. The next question takes it on from there."""
 
-    def __init__(self, far: int, near: int, reader: int) -> None:
+    def __init__(self, starts: Sequence[Start]) -> None:
         self._clocks: dict[int, Array] = {}
-        self._frontier: list[tuple[int, int]] = []
-        self._seen: dict[tuple[int, int], int] = {}
+        """By cluster."""
+        self._frontier: list[Start] = []
+        self._seen: dict[Start, int] = {}
         """By a join or the start of a chain, and a reach: how far it has been followed."""
-        self._push(far, ANY_CUBE)
-        self._push(near, reader)
+        for start in starts:
+            self._push(*start)
 
-    def _push(self, node: int, reach: int) -> None:
+    def _push(self, node: int, reach: Reach) -> None:
         if node:
             heapq.heappush(self._frontier, (-int(node), reach))
 
-    def covers(self, graph: ReleaseGraph, cubes: Array, columns: Array, times: Array) -> Array:
-        covered = np.zeros(len(cubes), bool)
-        in_doubt = dict(partition(cubes))
-        learnt = [cube for cube in in_doubt if cube in self._clocks]
+    def covers(self, graph: ReleaseGraph, clusters: Array, columns: Array, times: Array) -> Array:
+        covered = np.zeros(len(clusters), bool)
+        in_doubt = dict(partition(clusters))
+        learnt = [cluster for cluster in in_doubt if cluster in self._clocks]
         while True:
-            for cube in learnt:
-                if cube in in_doubt:
-                    at = in_doubt[cube]
-                    covered[at] = times[at] < self._clocks[cube][columns[at]]
+            for cluster in learnt:
+                if cluster in in_doubt:
+                    at = in_doubt[cluster]
+                    covered[at] = times[at] < self._clocks[cluster][columns[at]]
                     if covered[at].all():
-                        del in_doubt[cube]
+                        del in_doubt[cluster]
             if not in_doubt or not self._frontier:
                 return covered
             graph.meter.count(0)
             learnt = list(self._visit_next(graph))
 
     def _visit_next(self, graph: ReleaseGraph) -> Iterator[int]:
-        """Gives the cubes of which it has learnt more."""
+        """Gives the clusters of which it has learnt more."""
         negated, reach = heapq.heappop(self._frontier)
         part, first = graph.part_of(-negated)
         place = -negated - first
@@ -174,21 +185,21 @@ class _Search:
             self._push(part.previous[place], reach)
             yield from self._learn(graph, part, np.arange(unseen, place + 1), reach)
 
-    def _learn(self, graph: ReleaseGraph, releases: Releases, places: Array, reach: int) -> Iterator[int]:
-        fences = releases.far_fences if reach == ANY_CUBE else releases.near_fences
+    def _learn(self, graph: ReleaseGraph, releases: Releases, places: Array, reach: Reach) -> Iterator[int]:
+        level, domain = reach
+        fences = releases.fences[level]
         writers = releases.writers.cubes[releases.bounds[places]] + releases.first_cube
-        if reach != ANY_CUBE:
-            places = places[writers == reach]  # A chain has one node for a cube.
-            writers = writers[writers == reach]
+        are_within = writers // graph.spans[level] == domain  # A chain has a node for each cube, in their order.
+        places, writers = places[are_within], writers[are_within]
         if fences is None or not len(places):
             return
-        for far, near, cube in zip(releases.acquired_far[places], releases.acquired_near[places], writers, strict=True):
-            self._push(far, ANY_CUBE)
-            if not graph.adds_nothing(near, far):
-                self._push(near, int(cube))
+        for nodes, cube in zip(releases.acquired[:, places].T.tolist(), writers.tolist(), strict=True):
+            for start in graph.starts(nodes, cube):
+                self._push(*start)
         cubes, known = releases.writers.pooled(slice(releases.bounds[places[0]], releases.bounds[places[-1] + 1]))
         published = np.minimum(known, fences.covered(cubes, known))
         graph.clocks_kept += len(cubes)
-        for cube, clock in zip((cubes + releases.first_cube).tolist(), published, strict=True):
-            self._clocks[cube] = np.maximum(self._clocks[cube], clock) if cube in self._clocks else clock
-            yield cube
+        clusters = (cubes + releases.first_cube) // graph.cluster_size
+        for cluster, clock in zip(clusters.tolist(), published, strict=True):
+            self._clocks[cluster] = np.maximum(self._clocks[cluster], clock) if cluster in self._clocks else clock
+            yield cluster

@@ -29,11 +29,14 @@ class Signals(Observer):
         """Most kernels never ask, so nothing is kept before this."""
         self._is_listening = True
 
-    def known_to(self, lanes: Array) -> Array:
-        """A clock of all that has run before these threads of one cube, by barriers or by flags."""
+    def known_to(self, lanes: Array, cube: int | None = None) -> Array:
+        """What has run before these threads of one cube, by barriers or by flags: the block of `cube`, or their own."""
         clocks = self._ordering.clocks
+        own = int(clocks.threads.cube[lanes[0]])
         known = clocks.known_to(lanes)
-        return known if self._heard is None else np.maximum(known, self._heard[clocks.threads.cube[lanes[0]]])
+        if self._heard is not None:
+            known = np.maximum(known, self._heard[own])
+        return clocks.block_of(known, own if cube is None else cube)
 
     def writing(self, touch: Touch, rows: Array) -> None:
         if touch.request.use is Use.ATOMIC_WRITE:

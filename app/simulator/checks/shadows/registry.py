@@ -32,22 +32,23 @@ class Visits(Observer):
         visitors = self._visitors.get((touch.region.storage, kind))
         return visitors.pairs(touch, only_unordered) if visitors and not visitors.is_settled else ()
 
-    def clashes(
-        self, kinds: Iterable[Kind], touch: Touch, only_other_cubes: bool = False
-    ) -> Iterator[tuple[Kind, Clash]]:
-        """At most one of each kind."""
+    def clashes(self, kinds: Iterable[Kind], touch: Touch, beyond: int | None = None) -> Iterator[tuple[Kind, Clash]]:
+        """At most one of each kind. With `beyond`, only those from another cube, or cluster of that many."""
         clocks = self._ordering.clocks
         for kind in kinds:
             for pairs in self.pairs(kind, touch):
                 own_cubes = clocks.threads.cube[touch.lanes[pairs.positions]] + clocks.threads.first_cube
-                is_wanted = (clocks.cubes_of(pairs.records) != own_cubes) | (not only_other_cubes)
+                span = beyond or 1
+                is_wanted = (clocks.cubes_of(pairs.records) // span != own_cubes // span) | (beyond is None)
                 if is_wanted.any():
                     yield kind, pairs.only(is_wanted).clash
                     break
 
     def cubes_synced(self, cubes: Array, is_everyone: bool) -> None:
+        if not is_everyone or self._ordering.clocks.cluster_size > 1:
+            return
         for (storage, _), visitors in self._visitors.items():
-            if is_everyone and storage.owner == "cube":
+            if storage.owner == "cube":
                 visitors.settle()
 
     def batch_ended(self) -> None:

@@ -49,7 +49,8 @@ class Visitors:
         self.is_settled = True
         """All that it has is ordered before every later access."""
         self._ordering = ordering
-        self._is_shared = storage.owner == "cube"
+        self._is_shared = storage.owner == "cube" and ordering.clocks.cluster_size == 1
+        """Only one cube can reach it."""
         self._log = AccessLog()
         self._latest = CellTable(storage, np.int64, meter)
         self._foreign = None if cubes_can_meet or self._is_shared else CellTable(storage, np.int64, meter)

@@ -51,6 +51,8 @@ class Writes:
         """A cell may have thousands, so each thread looks first for its own, and then among those of its cube."""
         threads = self._ordering.clocks.threads
         circles = [(lanes, 1), (lanes - threads.unit[lanes], threads.units)]
+        if (size := threads.grid.cluster_size * threads.units) > threads.units:
+            circles.append((lanes - lanes % size, size))
         if self._ordering.hand_offs.has_observed:
             circles.append((np.full_like(lanes, -threads.first), threads.first + threads.count))
         follows = np.zeros(len(cells), bool)
@@ -83,7 +85,7 @@ class Writes:
         """The first and last of a run of threads at one cell that know the same. One alone would know its own write."""
         clocks = self._ordering.clocks
         cubes = clocks.threads.cube[lanes]
-        have_met_since = clocks.cube_floor[cubes] > self._last_echo_time
+        have_met_since = (clocks.cube_floor[cubes] > self._last_echo_time) & (clocks.cluster_size == 1)
         starts = run_starts(cells) | run_starts(np.where(have_met_since, -1 - cubes, clocks.likeness(lanes)))
         chosen: Array = starts | np.roll(starts, -1)
         return chosen

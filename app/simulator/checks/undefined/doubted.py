@@ -10,9 +10,11 @@ from app.simulator.checks.report import Report
 from app.simulator.checks.shared_reads import SharedReads
 from app.simulator.checks.undefined.memory import Marks, MemoryMarks
 from app.simulator.checks.undefined.origins import ORIGIN, Origins
+from app.simulator.instructions.decoded import Code
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.regions import LOADS, Touch
 from app.simulator.numerics.arrays import Array
+from app.simulator.ptx.operands import Symbol
 
 _HIGHEST = int(np.iinfo(ORIGIN).max)
 
@@ -40,14 +42,15 @@ class DoubtedMarks(MemoryMarks):
     """A racing value matters once other units could see it. An unwritten one may pass through shared memory."""
 
     def __init__(
-        self, origins: DoubtedOrigins, report: Report, meter: Meter, doubts: Doubts, shared: SharedReads, prints: bool
+        self, origins: DoubtedOrigins, report: Report, meter: Meter, doubts: Doubts, shared: SharedReads, code: Code
     ) -> None:
-        """If the kernel `prints`, a store to local memory matters too, since that is how it passes the values."""
-        super().__init__(origins, report, meter)
+        super().__init__(origins, report, meter, code.layout.manifest.takes_args)
         self._doubted = origins
         self._doubts = doubts
         self._shared = shared
-        self._prints = prints
+        calls = (each for each in code.instructions if each.opcode == "call")
+        self._prints = any(Symbol("vprintf") in each.statement.operands for each in calls)
+        """Then a store to local memory matters too, since that is how it passes the values."""
 
     def _doubted_bytes(self, touch: Touch) -> Iterator[tuple[int, Array]]:
         if touch.request.use not in LOADS or touch.region.storage.owner == "thread":
@@ -72,6 +75,8 @@ class DoubtedMarks(MemoryMarks):
     def put(self, touch: Touch, marks: Marks) -> None:
         owner = touch.region.storage.owner
         doubt = self._doubted.doubts.get(int(marks.origins.max()))
+        if doubt and doubt.kind != "race" and self._is_padding(touch, marks):
+            return
         if doubt and (self._prints if owner == "thread" else owner == "grid" or doubt.kind == "race"):
             raise ConfirmedError(doubt)
         super().put(touch, marks)

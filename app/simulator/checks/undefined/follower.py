@@ -9,6 +9,7 @@ import numpy as np
 from app.simulator.checks.report import Report
 from app.simulator.checks.undefined.memory import Marks, MemoryMarks
 from app.simulator.checks.undefined.origins import ORIGIN, Origin, Origins
+from app.simulator.checks.undefined.reach import undeclared_local_arrays
 from app.simulator.checks.undefined.registers import RegisterMarks, Twins, clear_marks, marked_in, numbers_of, set_marks
 from app.simulator.checks.undefined.rules import rule_for, whole
 from app.simulator.checks.undefined.trials import Trial
@@ -16,6 +17,7 @@ from app.simulator.instructions.decoded import Branch, Code, Instruction
 from app.simulator.machine.blocks import Step
 from app.simulator.machine.events import Observer
 from app.simulator.machine.group import Group
+from app.simulator.machine.layout import Window
 from app.simulator.machine.regions import Request, Use
 from app.simulator.machine.registers import RegisterTypes
 from app.simulator.numerics.arrays import Array, spread
@@ -41,7 +43,9 @@ class Follower(Observer):
     def instrument(self, code: Code, reachable: set[int]) -> Code:
         types = RegisterTypes([*code.registers.dtypes], code.registers.specials)
         self._twins = RegisterMarks(reachable, types)
-        self._watches_branches = code.has_table or self._is_replay
+        self._watches_branches = code.has_table or self._is_replay or code.layout.manifest.takes_args
+        self._lets_shuffles_decide = code.layout.manifest.takes_args and not self._is_replay
+        """Another compiler may branch on a shuffle's result before the guard that drops it."""
         sections = [
             replace(
                 section,
@@ -50,7 +54,18 @@ class Follower(Observer):
             )
             for section in code.sections
         ]
+        if arrays := undeclared_local_arrays(code):
+            sections[0].on_entry = [partial(self._starting, arrays), *sections[0].on_entry]
         return replace(code, sections=sections, registers=types)
+
+    def _starting(self, arrays: list[Window], group: Group) -> None:
+        for array in arrays:
+            number = self._origins.number(Origin("declare", array.name or "local memory", 0))
+            self._mark_local(group, array.address, number)
+
+    def _mark_local(self, group: Group, address: int, number: int) -> None:
+        region = group.batch.memory.resolve_one(Request("local", 1, 0, Use.WRITE), address, group.lanes[0]).region
+        self._memory.mark_local(region, group.lanes, number)
 
     def shuffled_from_nobody(self, is_absent: Array) -> None:
         self._absent = is_absent
@@ -66,6 +81,8 @@ class Follower(Observer):
         for marks in marked_in(group, twins).values():
             origins = spread(marks.origins, len(group.lanes))
             positions = np.flatnonzero(origins)
+            if self._lets_shuffles_decide and action in _SUBJECTS and self._origins.is_shuffle(int(origins.max())):
+                continue
             access = self._report.threads.access(action, group.lanes[positions[0]], line)
             subject = _SUBJECTS.get(action, f"The {action}")
             self._origins.report(access, subject, int(origins[positions[0]]), len(positions))
@@ -137,13 +154,10 @@ class Follower(Observer):
 
     def _declaring(self, marker: Instruction, step: Step) -> Step:
         number = self._origin_of_array(marker)
-        request = Request("local", 1, marker.line, Use.WRITE)
 
         def declaring(group: Group) -> None:
             step(group)
-            address = int(group[marker.traits.writes[0]][0])
-            region = group.batch.memory.resolve_one(request, address, group.lanes[0]).region
-            self._memory.mark_local(region, group.lanes, number)
+            self._mark_local(group, int(group[marker.traits.writes[0]][0]), number)
 
         return declaring
 

@@ -23,7 +23,8 @@ class Marks(NamedTuple):
 
 
 class MemoryMarks(Observer):
-    def __init__(self, origins: Origins, report: Report, meter: Meter) -> None:
+    def __init__(self, origins: Origins, report: Report, meter: Meter, has_structs: bool) -> None:
+        self._has_structs = has_structs
         self.were_loaded = False
         """Set when a load meets any."""
         self._origins = origins
@@ -80,6 +81,8 @@ class MemoryMarks(Observer):
     def put(self, touch: Touch, marks: Marks) -> None:
         """After the write. A buffer takes only what is an unchanged copy; the rest is reported, and so ends here."""
         bits = marks.bits
+        if self._is_padding(touch, marks):
+            return
         if touch.region.storage.owner == "grid":
             are_spoilt = marks.origins >= SPOILT
             self._report_any(touch, marks.origins * are_spoilt)
@@ -87,6 +90,12 @@ class MemoryMarks(Observer):
         if bits.any():
             for table, rows in zip(self._of(touch.region.storage), (bits, marks.origins), strict=True):
                 table.reshape(-1, touch.request.size)[touch.slots] = rows
+
+    def _is_padding(self, touch: Touch, marks: Marks) -> bool:
+        """A struct goes to a buffer with its padding. That is the same bytes of each access, and never the first."""
+        if not self._has_structs or touch.region.storage.owner != "grid" or marks.bits[0, 0]:
+            return False
+        return bool((marks.bits == marks.bits[0]).all())
 
     def _report_any(self, touch: Touch, origins: Array) -> None:
         positions = np.flatnonzero(origins.any(axis=1))

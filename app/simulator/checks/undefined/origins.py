@@ -33,6 +33,9 @@ class Origins:
             self._numbers[origin] = min(len(self._origins), _MOST_ORIGINS)
         return self._numbers[origin] | (0 if origin.action == "read" else SPOILT)
 
+    def is_shuffle(self, number: int) -> bool:
+        return self._origins[number % SPOILT - 1].action == "shuffle"
+
     def as_read_at(self, number: int, line: int) -> int:
         origin = self._origins[number % SPOILT - 1]
         return number if origin.line or number & SPOILT else self.number(origin._replace(line=line))

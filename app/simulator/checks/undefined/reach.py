@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from app.simulator.instructions.decoded import Code, Instruction
+from app.simulator.machine.layout import Window
 from app.simulator.ptx import notes
 
 _SPACES = ("global", "shared", "local")
@@ -18,10 +19,18 @@ def _loads_at(instruction: Instruction, lines: set[int]) -> bool:
     return instruction.traits.direction == "load" and bool(lines & own_lines)
 
 
+def undeclared_local_arrays(code: Code) -> list[Window]:
+    """In another compiler's code nothing marks where an array starts anew, so each is undefined once, at the start."""
+    arrays = code.layout.windows["local"][1:] if code.layout.manifest.takes_args else []
+    return [array for array in arrays if array.size]
+
+
 def reachable_registers(code: Code, starts_in_buffers: bool, doubted_lines: set[int]) -> set[int]:
     """It takes no account of order: a register or a state space that gets such bits anywhere has them everywhere."""
     instructions = code.instructions
     work: list[int | str] = ["global"] if starts_in_buffers else []
+    if undeclared_local_arrays(code):
+        work.append("local")
     for instruction in instructions:
         if instruction.opcode in (notes.UNDEFINED, "shfl"):
             work += instruction.traits.writes
