@@ -1,6 +1,6 @@
 """Runs hand-written CUDA on the simulator, so that its tests do not depend on the compiler."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from app.runtime.allocations import Allocation
 from app.runtime.packing import PackedLaunch
 from app.runtime.results import RunResult
 from app.toolchain.nvrtc import cuda_to_ptx
-from cubekiln.core.manifest import Binding, Manifest, Parameter, SharedArray
+from cubekiln.core.manifest import Binding, LaunchBounds, Manifest, Parameter, SharedArray
 from cubekiln.core.targets import TARGETS
 from cubekiln.launch.parameters import Argument, Held
 from ir.options import Options
@@ -99,14 +99,22 @@ def run_cuda(
     cluster=(1, 1, 1),
     budget=None,
     plan=None,
+    manifest_fields=None,
     **buffers,
 ):
     ptx, manifest = build(body, units, buffers, shared, prelude, target, cluster)
+    manifest = replace(manifest, **(manifest_fields or {}))
     result = simulator.simulate(ptx, manifest, launch_of(cubes, buffers), budget, plan=plan)
     after = {
         name: np.frombuffer(data, buffers[name].dtype) for name, data in zip(buffers, result.buffers, strict=False)
     }
     return Outcome(result, after)
+
+
+def run_foreign(body, *arguments, cooperative=False, **named):
+    """With the checks that another compiler's code gets."""
+    fields = {"launch_bounds": LaunchBounds(None, 1024, None, 8, False, 0), "cooperative": cooperative}
+    return run_cuda(body, *arguments, manifest_fields=fields, **named)
 
 
 def ints(count):
