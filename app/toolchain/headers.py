@@ -10,6 +10,8 @@ from pathlib import Path
 from app.toolchain.identity import HEADER_WHEELS
 
 _QUOTED_INCLUDE = re.compile(rb'(#[ \t]*include[ \t]*")([^"\n]+)')
+_CCCL = "cccl/"
+"""Its headers are included with this folder in front, or without."""
 _INTEGERS = [f"{sign}int{kind}_t" for sign in ("", "u") for kind in ("8", "16", "32", "64", "ptr", "max")]
 _STANDARD = {
     **dict.fromkeys(("cassert", "assert.h", "cstdio", "stdio.h", "cstdlib", "stdlib.h", "cstring", "string.h"), ""),
@@ -33,8 +35,12 @@ def offered(own: Mapping[str, str]) -> dict[str, bytes]:
 @cache
 def _libraries() -> dict[str, bytes]:
     paths = dict(header for wheel, folder in HEADER_WHEELS.items() for header in _headers_in(wheel, folder))
-    libraries = {name: _with_full_names(name, path.read_bytes(), paths) for name, path in paths.items()}
-    return {name: _stand_in(library).encode() for name, library in _STANDARD.items()} | libraries
+    short = {name.removeprefix(_CCCL): path for name, path in paths.items()}
+    return {
+        **{name: _stand_in(library).encode() for name, library in _STANDARD.items()},
+        **{name: f"#include <{name.removeprefix(_CCCL)}>".encode() for name in paths if name.startswith(_CCCL)},
+        **{name: _with_full_names(name, path.read_bytes(), short) for name, path in short.items()},
+    }
 
 
 def _headers_in(wheel: str, folder: str) -> Iterator[tuple[str, Path]]:
@@ -44,7 +50,7 @@ def _headers_in(wheel: str, folder: str) -> Iterator[tuple[str, Path]]:
         return
     for file in listed:
         if (name := str(file)).startswith(folder):
-            yield name.removeprefix(folder).removeprefix("cccl/"), Path(str(file.locate()))
+            yield name.removeprefix(folder), Path(str(file.locate()))
 
 
 def _stand_in(library: str) -> str:

@@ -17,7 +17,7 @@ _INSTANTIATED_AT = re.compile(r"at line (\d{1,10})(?: of ([^\n]+))?$", re.MULTIL
 _NAME_MAP = "__nv_name_map"
 """The file in which NVRTC puts the expression that names a template's instance."""
 _REMEDIES = {
-    "cannot open source file": "Only the CUDA runtime's headers, CCCL's and the kernel's `headers` can be included.",
+    "open source file": "Only the CUDA runtime's headers, CCCL's and the kernel's `headers` can be included.",
     'source file "cut': "CUTLASS's come with the server's extra `cutlass`.",
     "host function": "Leave the host's code out, or put it under `#ifndef __CUDACC_RTC__`.",
 }
