@@ -60,7 +60,7 @@ class Settings(BaseModel):
     """The size of this process's own cache."""
     batch_store_mb: int = Field(4096, ge=1)
     """The room for batches and their artifacts."""
-    compile_seconds: float = Field(120, gt=0)
+    compile_seconds: float = Field(300, gt=0)
     """The time that one kernel may take to compile."""
     run_seconds: float = Field(60, gt=0)
     """The time that one run may take. On the simulator it is CPU time."""
@@ -71,7 +71,7 @@ class Settings(BaseModel):
     job_memory_mb: int = Field(4096, ge=256)
     """The memory that one child process may hold."""
     inline_asm: bool = True
-    """Whether kernels may hold inline assembly."""
+    """Whether kernels may hold inline assembly, or be PTX or CUDA C++."""
     gpu: Literal["auto", "required", "off"] = "auto"
     """Whether to take GPU runs. With `required`, a process that cannot use a GPU says why and exits."""
     lease_seconds: float = Field(10, ge=1)

@@ -1,4 +1,4 @@
-"""Compile, run and profile CubeCL kernels from Python. These need no server, and `Client` uses one.
+"""Compile, run and profile GPU kernels from Python. These need no server, and `Client` uses one.
 
 Nothing here imports `app` or `ir`, since the caller may have packages of those names.
 """
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from cubekiln.core.manifest import Manifest as Manifest
     from cubekiln.gpu.kernel import Kernel as Kernel
     from cubekiln.launch.mapped_array import TensorMap as TensorMap
+    from cubekiln.launch.python_args import Struct as Struct
     from cubekiln.wire.compiles import Resources as Resources
     from cubekiln.wire.counters import Counters as Counters
     from cubekiln.wire.findings import Access as Access
@@ -50,6 +51,7 @@ else:
         "Result": "cubekiln.client.result",
         "RunError": "cubekiln.client.result",
         "ServiceError": "cubekiln.core.errors",
+        "Struct": "cubekiln.launch.python_args",
         "TensorMap": "cubekiln.launch.mapped_array",
         "compile": "cubekiln.client.local",
         "profile": "cubekiln.client.local",

@@ -28,6 +28,11 @@ def pytest_collection_finish():
     gc.set_threshold(50_000)
 
 
+def pytest_unconfigure():
+    """Triton's bindings report what is still frozen at the exit as leaked."""
+    gc.unfreeze()
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server for all the tests that leave it as it was."""

@@ -79,7 +79,10 @@ def media_type_of(answer: bytes) -> str:
     "/verify", response_model=VerifyAnswer, responses=documented(*REFUSALS), openapi_extra=takes(VerifyRequest)
 )
 async def verify_kernel(request: Request) -> Response:
-    """Check a kernel for a target without making machine code. Inline asm is checked only against its operands."""
+    """Check a kernel for a target without making machine code. Inline asm is checked only against its operands.
+
+    A `ptx` or `cuda` kernel is compiled, since only NVIDIA's tools can check it.
+    """
     answer = server_of(request).kernels.verify(await body_of(request))
     return Response(await unless_abandoned(request.receive, answer), media_type=JSON)
 

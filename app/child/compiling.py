@@ -100,6 +100,8 @@ class ArtifactMaker:
     def _find_or_make(
         self, kernel: Kernel | ForeignKernel, target: Target, options: Options, wanted: Collection[Output]
     ) -> tuple[Artifact, CacheResult]:
+        if isinstance(kernel, ForeignKernel):  # The other options steer our own compiler.
+            options = Options(fma=options.fma, fast_math=options.fast_math, line_info=options.line_info)
         canonical = compiler.canonical(kernel)
         key = artifact_key(self.fingerprint, canonical, target, options)
         if stored := self.stored(key):

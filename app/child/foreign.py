@@ -1,5 +1,6 @@
 """The artifact of a `ptx` or `cuda` kernel, and what is read from it afterwards."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,12 +11,14 @@ from app.child.bounds import bounded_output
 from app.child.parent import Parent
 from app.child.reading import refusals_under
 from app.problems import refuse
+from app.runtime.results import Finding
 from app.simulator.ptx.notes import SourceTable
 from app.store.records import Artifact
 from app.toolchain import line_ops
 from app.toolchain.foreign import assemble_foreign, foreign_code
 from app.toolchain.isolation import IsolationError
 from cubekiln.core.diagnostics import Diagnostic, KernelError, Place
+from cubekiln.core.manifest import Manifest
 from cubekiln.core.targets import TARGETS, Target
 from cubekiln.wire.compiles import OpMap, Output
 from ir.compiler import OpSite
@@ -25,6 +28,7 @@ from ir.formats.foreign.ptx_text import Outline
 from ir.formats.foreign.read import ForeignKernel
 from ir.options import Options
 
+_COUNT_OF_ITEMS = re.compile(r"(it has [\d,]+ )item")
 _CRASHES = "NVIDIA's compiler crashes on this text. Simplify it."
 
 
@@ -74,9 +78,18 @@ class ForeignBuild:
     def ops(self) -> ForeignOps:
         return ForeignOps(self._kernel, self._outline, self._artifact.manifest.entry)
 
-    @property
+    @cached_property
     def table(self) -> SourceTable:
         return SourceTable(self.ops.of_lines, arrays_of(self._kernel, self._outline))
+
+    def in_bytes(self, finding: Finding, launched: Manifest) -> Finding:
+        """Where the size of an array's items is not known, its index counts bytes, and the message says so."""
+        sizes = {array.name: array.item_bytes for array in self.table.arrays.values()}
+        sizes |= {binding.name: binding.item_bytes for binding in launched.bindings if binding.kind == "buffer"}
+        if sizes.get(finding.array or "") != 1:
+            return finding
+        message = finding.message.replace(f"`{finding.array}`[", f"`{finding.array}`[byte ")
+        return replace(finding, message=_COUNT_OF_ITEMS.sub(r"\1byte", message))
 
     def places(self, with_calls: bool) -> list[Place]:
         return [self.ops.place(number, with_calls) for number in range(len(self.ops))]
@@ -102,13 +115,15 @@ class ForeignBuild:
         """The artifact must have its `sass`."""
         manifest, with_lines = self._artifact.manifest, replace(self._artifact.options, line_info=True)
         with _tools(parent):
-            twin = assemble_foreign(self._outline.text, manifest.entry, TARGETS[manifest.target], with_lines)
+            twin = assemble_foreign(self._outline, manifest.entry, TARGETS[manifest.target], with_lines)
         return OpMap(
             ops=[self.ops.text(number) for number in range(len(self.ops))],
             listing=[],
             cuda=self._first_op_of_each_line(),
             ptx=self.ops.of_lines,
-            sass=line_ops.of_shipped_sass(self._artifact.outputs["sass"].decode(), twin.cubin, self.ops.of_lines),
+            sass=line_ops.of_shipped_sass(
+                self._artifact.outputs["sass"].decode(), twin.cubin, self._outline.code, self.ops.of_lines
+            ),
         )
 
     def _first_op_of_each_line(self) -> list[int | None]:

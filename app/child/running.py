@@ -1,5 +1,7 @@
 """The run job: choose the device, compile, pack the launch, run it, and point the findings into the request."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from app.child.bodies import Exchange
@@ -12,13 +14,16 @@ from app.child.sources import Source, source_of
 from app.jobs.messages import Done, Job, NeedsGpu, Progress, Running
 from app.models.requests import RunRequest
 from app.problems import refuse
+from app.runtime.occupancy import occupancy
 from app.runtime.packing import LaunchError, PackedLaunch, launch_errors, pack, unwritten_ranges
 from app.runtime.results import RunResult
 from app.simulator import Budget, Plan, simulate
 from app.store.records import Artifact
+from cubekiln.core.chips import CHIPS
 from cubekiln.core.manifest import Manifest
 from cubekiln.core.targets import DEFAULT_TARGET, TARGETS, Target
 from cubekiln.launch.foreign import launched
+from cubekiln.wire.compiles import Resources
 from cubekiln.wire.findings import Finding, RunWarning
 from cubekiln.wire.runs import Device, RunAnswer
 from ir.compiler import ForeignKernel
@@ -64,12 +69,14 @@ def _run(
         try:
             packed = pack(manifest, request.launch, room, request.wants_buffers, exchange.attachment)
         except LaunchError as misfit:  # Only a manifest says how long each buffer is, and which are written.
-            if options.overlapping_buffers or misfit.diagnostics[0].code != "launch-overlap":
+            if manifest.overlapping_buffers or misfit.diagnostics[0].code != "launch-overlap":
                 raise
             artifact, second = source.build(target, replace(options, overlapping_buffers=True))
             cache = "hit" if cache == second == "hit" else "miss"
             manifest = artifact.manifest
             packed = pack(manifest, request.launch, room, request.wants_buffers, exchange.attachment)
+        if manifest.cooperative and not job.gpu:  # A GPU's driver knows its own size.
+            _require_resident(manifest, artifact.resources, packed.cube_count)
         builder.parent.send(Running(device, target.name, artifact.key, cache))
         if job.gpu:
             seconds = builder.limits.run_seconds
@@ -104,6 +111,16 @@ def _run(
     )
 
 
+def _require_resident(manifest: Manifest, used: Resources, cube_count: Sequence[int]) -> None:
+    chip, shared_bytes = CHIPS[manifest.target], used.shared_bytes + manifest.shared_bytes
+    most = (
+        chip.sms * occupancy(chip.sm, math.prod(manifest.cube_dim), used.registers, shared_bytes, used.barriers).cubes
+    )
+    if math.prod(cube_count) > most:
+        message = f"A cooperative launch runs all its cubes at once, and the {chip.name} holds {most:,} of these."
+        raise refuse(422, "launch-cube-count", f"{message} Launch fewer, or smaller ones.", "/launch/cube_count")
+
+
 def _simulate(
     builder: ArtifactMaker,
     request: RunRequest,
@@ -133,4 +150,8 @@ def _simulate(
         return simulate(ptx, manifest, packed, budget, artifact.table, plan)
     plan = replace(plan, form=foreign.ops.language, line_ops=range(len(foreign.ops)))
     with foreign.locating_refusals():
-        return simulate(ptx, manifest, packed, budget, foreign.table, plan)
+        result = simulate(ptx, manifest, packed, budget, foreign.table, plan)
+    findings, warnings = (
+        tuple(foreign.in_bytes(each, manifest) for each in found) for found in (result.findings, result.warnings)
+    )
+    return replace(result, findings=findings, warnings=warnings)

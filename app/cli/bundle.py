@@ -22,6 +22,7 @@ from app.cli.inputs import KernelFile
 from app.cli.results import Result
 from app.models.requests import CompileOptions
 from cubekiln.client.connection import decode
+from cubekiln.client.source_files import is_source
 from cubekiln.core.diagnostics import refusal
 from cubekiln.core.errors import ServiceError
 from cubekiln.core.manifest import Manifest
@@ -66,7 +67,7 @@ def bundle_command(paths: Sequence[Path], out: Path, skip_unsupported: bool, **f
     """
     found = kernels_in(paths, out if _is_a_bundle(out) else None)
     protect_inputs(found, flags, [out])
-    files = [_ExportedFile(file.path, file.stem) for file in found]
+    files = [_ExportedFile(file.path, file.stem) for file in found if file.path in paths or not is_source(file.path)]
     options = from_flags(CompileOptions, flags)
     targets = list(dict.fromkeys(flags["target"]))
     results, builds, compiler = _compile(files, targets, options, flags)

@@ -14,7 +14,7 @@ from app.cli.discovery import kernels_in
 from app.cli.figures import CONFLICTS, WASTED_SECTORS, Figures, of_run
 from app.cli.flags import COUNT, backend_flags, checker_flags, compile_options, from_flags
 from app.cli.gate import Gate, gate_flags, protect_inputs
-from app.cli.inputs import KERNEL_SUFFIX, LAUNCH_SUFFIX, KernelFile, beside, has_suffix, launch_beside, read_launch
+from app.cli.inputs import KERNEL_SUFFIXES, LAUNCH_SUFFIX, KernelFile, beside, has_suffix, launch_beside, read_launch
 from app.cli.results import Failure, Result, as_failure
 from app.cli.texts import run_messages
 from app.problems import error
@@ -87,12 +87,12 @@ class Checked(Result):
 @click.option("--max-wasted-sectors", type=COUNT, help="Fail a launch with more sectors above its ideal.")
 @backend_flags
 def check_command(paths: Sequence[Path], **flags: Any) -> None:
-    """Run on the simulator each kernel NAME.json that has a NAME.launch beside it, for every target.
+    """Run on the simulator each kernel NAME.json, .cu or .ptx that has a NAME.launch beside it, for every target.
 
     A kernel with atomics is run in several orders. Exits with 1 on a finding, an inconclusive run, a refused kernel or
     launch, or a failed budget. 0, 2 and 3 are as for `compile`.
     """
-    kernels = kernels_in([_kernel_for(path) for path in paths], flags["baseline"])
+    kernels = kernels_in([_kernel_for(path) for path in paths], flags["baseline"], entry=flags["entry"])
     protect_inputs(kernels, flags)
     launches = {file: launch for file in kernels if (launch := launch_beside(file.path))}
     files = list(launches)
@@ -111,9 +111,9 @@ def _kernel_for(path: Path) -> Path:
     """A launch that is named stands for its kernel."""
     if not (has_suffix(path.name, LAUNCH_SUFFIX) and path.is_file()):
         return path
-    kernel = beside(path, KERNEL_SUFFIX)
+    kernel = next(filter(None, (beside(path, suffix) for suffix in KERNEL_SUFFIXES)), None)
     if kernel is None:
-        raise click.UsageError(f"The launch {printable(path)} has no kernel NAME{KERNEL_SUFFIX} beside it.")
+        raise click.UsageError(f"The launch {printable(path)} has no kernel NAME.json beside it, nor a .cu or .ptx.")
     return kernel
 
 

@@ -32,12 +32,14 @@ from app.models.requests import CompileOptions
 @click.option("--min-occupancy", type=share, help="Fail a kernel that fills less of an SM's warps: 0.5, or 50%.")
 @backend_flags
 def compile_command(paths: Sequence[Path], **flags: Any) -> None:
-    """Compile kernel files, or the .json files in folders, for every target. With no --server it works in-process.
+    """Compile kernel files, or those in folders (.json, .cu and .ptx), for every target.
+
+    With no --server it works in-process.
 
     Exits with 0 if all compiled, 1 if a kernel or a budget failed, 2 on wrong usage, and 3 if the service could not
     be reached, refused the token, or failed.
     """
-    files = kernels_in(paths, flags["out"], flags["baseline"])
+    files = kernels_in(paths, flags["out"], flags["baseline"], entry=flags["entry"])
     limits = {
         figures.REGISTERS: flags["max_registers"],
         figures.STACK: flags["max_stack_bytes"],

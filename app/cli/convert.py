@@ -8,7 +8,7 @@ import click
 
 from app.cli import outputs, reports
 from app.cli.flags import INPUT_FILE, OUTPUT_FILE
-from app.cli.inputs import read_bytes
+from app.cli.inputs import KernelFile
 from app.cli.texts import messages
 from cubekiln.core import documents
 from cubekiln.core.diagnostics import KernelError
@@ -25,7 +25,7 @@ def convert_command(kernel: Path, out: Path | None) -> None:
 
     outputs.protect([kernel], {"--out": [out]})
     try:
-        written = compiler.with_locations(compiler.read(documents.parse(read_bytes(kernel))))
+        written = compiler.with_locations(compiler.read(documents.parse(KernelFile(kernel).read())))
     except KernelError as refusal:
         reports.complain(messages(kernel, refusal.diagnostics, refusal.truncated))
         sys.exit(1)

@@ -9,14 +9,15 @@ from pathlib import Path
 
 import click
 
-from app.cli.inputs import KERNEL_SUFFIX, KernelFile, has_suffix, without_suffix
+from app.cli.inputs import KERNEL_SUFFIX, KernelFile, beside, has_suffix, split_suffix
 from app.cli.outputs import was_saved_by_compile
+from cubekiln.client import source_files
 from cubekiln.core.project import real
 from cubekiln.core.text import printable
 
 
-def kernels_in(paths: Sequence[Path], *ours: Path | None) -> list[KernelFile]:
-    """The files named, and every `.json` file under the folders named, but for hidden ones and our own outputs.
+def kernels_in(paths: Sequence[Path], *ours: Path | None, entry: str | None = None) -> list[KernelFile]:
+    """The files named, and every kernel file under the folders named, but for hidden ones and our own outputs.
 
     `ours` are the command's output folder and its baseline, which hold no kernels.
     """
@@ -27,15 +28,15 @@ def kernels_in(paths: Sequence[Path], *ours: Path | None) -> list[KernelFile]:
         for file in sorted(_kernels_under(path, skipped)) if path.is_dir() else [path]:
             found.setdefault(Path(os.path.normpath(file.absolute())), file)
     if not found:
-        raise click.UsageError(f"There is no {KERNEL_SUFFIX} file in the folders given.")
+        raise click.UsageError(f"There is no {KERNEL_SUFFIX} file in the folders given, and no kernel in .cu or .ptx.")
     root = os.path.commonpath([os.path.normpath((path if path.is_dir() else path.parent).absolute()) for path in paths])
     stems = _stems([full.relative_to(root) for full in found])
-    return [KernelFile(shown, stem) for shown, stem in zip(found.values(), stems, strict=True)]
+    return [KernelFile(shown, stem, entry) for shown, stem in zip(found.values(), stems, strict=True)]
 
 
 def _stems(files: list[Path]) -> list[Path]:
-    """Without `.json`, unless that would leave another file's name, or dots that lead out of a folder."""
-    bare = [without_suffix(file.name, KERNEL_SUFFIX) for file in files]
+    """Without its suffix, unless that would leave another file's name, or dots that lead out of a folder."""
+    bare = [split_suffix(file.name)[0] for file in files]
     stems = [file.parent / name if name.strip(".") else file for file, name in zip(files, bare, strict=True)]
     claims = Counter(files + stems)
     return [stem if claims[stem] == 1 else file for file, stem in zip(files, stems, strict=True)]
@@ -54,12 +55,19 @@ def _kernels_under(top: Path, skipped: list[Path]) -> Iterator[Path]:
             if any(real(path).is_relative_to(output) for output in skipped):
                 continue
             if not _is_a_folder(path):
-                if has_suffix(path.name, KERNEL_SUFFIX) and not was_saved_by_compile(path):
+                if _is_a_kernel(path) and not was_saved_by_compile(path):
                     yield path
             elif path.is_symlink():
                 folders.append(path)
             else:
                 folders.appendleft(path)
+
+
+def _is_a_kernel(file: Path) -> bool:
+    """A `.cu` or `.ptx` file beside a `.json` of its name is taken to be that kernel's output."""
+    if source_files.is_source(file):
+        return beside(file, KERNEL_SUFFIX) is None and source_files.has_a_kernel(file)
+    return has_suffix(file.name, KERNEL_SUFFIX)
 
 
 def _visible_in(folder: Path) -> list[Path]:

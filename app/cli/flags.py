@@ -22,6 +22,7 @@ OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 OUTPUT_FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
 COUNT = click.IntRange(0)
 KERNEL_PATH = click.Path(exists=True, path_type=Path)
+ENTRY = click.option("--entry", metavar="NAME", help="Which kernel of a .cu or .ptx file, such as 'scale<float>'.")
 LOCAL_SETTINGS = (
     "workers",
     "cache_dir",

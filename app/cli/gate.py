@@ -13,7 +13,7 @@ from app.cli import markdown, outputs, reports
 from app.cli.baseline import Baseline
 from app.cli.budgets import Budgets
 from app.cli.figures import Figure
-from app.cli.flags import INPUT_FILE, KERNEL_PATH, OUTPUT_FILE, TARGET, F, together
+from app.cli.flags import ENTRY, INPUT_FILE, KERNEL_PATH, OUTPUT_FILE, TARGET, F, together
 from app.cli.inputs import KernelFile, launch_beside
 from app.cli.results import Result
 from cubekiln.core.errors import ServiceError
@@ -29,6 +29,7 @@ def gate_flags(command: F) -> F:
         click.option(
             "--target", type=TARGET, multiple=True, default=[DEFAULT_TARGET], show_default=True, help="Repeatable."
         ),
+        ENTRY,
         click.option("--junit", type=OUTPUT_FILE, help="Write a JUnit report."),
         click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table."),
         click.option("--markdown", type=OUTPUT_FILE, help="Write a table of the changes, for a pull request."),

@@ -17,6 +17,7 @@ from app.runtime.packing import pack
 from cubekiln.core.diagnostics import KernelError
 from cubekiln.core.errors import require_linux
 from cubekiln.core.targets import DEFAULT_TARGET, TARGETS, Target
+from cubekiln.launch.foreign import launched
 from cubekiln.wire.launches import Launch
 from ir.options import Options
 
@@ -50,12 +51,18 @@ def prepare_gpu_cases_command(files: Sequence[Path], out: Path, target: str, ski
 
 def _prepare(case: Any, target: Target, options: Options) -> cases.Case:
     from app.toolchain.building import machine_code  # Late, to keep the other commands quick.
+    from app.toolchain.foreign import foreign_code
     from ir import compiler
 
-    kernel = compiler.read(case["kernel"])
+    kernel, launch = compiler.read_any(case["kernel"]), TypeAdapter(Launch).validate_python(case["launch"])
     compiler.check(kernel, target)
-    build = compiler.build(kernel, target, options)
-    packed = pack(build.manifest, TypeAdapter(Launch).validate_python(case["launch"]))
+    if isinstance(kernel, compiler.ForeignKernel):
+        foreign = foreign_code(kernel, target, options)
+        manifest, cubin, ptx = launched(foreign.manifest, launch), foreign.cubin, foreign.ptx
+    else:
+        build = compiler.build(kernel, target, options)
+        code = machine_code(build)
+        manifest, cubin, ptx = build.manifest, code.cubin, code.ptx
+    packed = pack(manifest, launch)
     expected = cases.expected_buffers(packed.buffers, case["expect"]["buffers"])
-    code = machine_code(build)
-    return cases.Case(case["name"], code.cubin, build.manifest, packed, expected, code.ptx.encode())
+    return cases.Case(case["name"], cubin, manifest, packed, expected, ptx.encode())

@@ -1,17 +1,21 @@
 """The user's files."""
 
+import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from cubekiln.client import source_files
 from cubekiln.client.connection import Subject
 from cubekiln.core import documents
 from cubekiln.core.diagnostics import Diagnostic, refusal
 
 KERNEL_SUFFIX = ".json"
+KERNEL_SUFFIXES = (KERNEL_SUFFIX, *source_files.FORMS)
 LAUNCH_SUFFIX = ".launch"
 
 
@@ -20,9 +24,14 @@ class KernelFile:
     path: Path
     stem: Path = Path()
     """Its own name among the results, which no other file has."""
+    entry: str | None = None
+    """Which of a `.cu` or `.ptx` file's kernels."""
 
     def read(self) -> bytes:
         """Its JSON, untouched, to go into a request. Raises `KernelError`."""
+        if source_files.is_source(self.path):
+            with _unreadable(""):
+                return json.dumps(source_files.kernel_in(self.path) | {"entry": self.entry}).encode()
         data = read_bytes(self.path)
         documents.parse(data)
         return documents.decode(data).encode()
@@ -31,12 +40,14 @@ class KernelFile:
         return Subject(self.read(), self.path, target, options)
 
 
-def without_suffix(name: str, suffix: str) -> str:
-    """A suffix counts in any case, since Windows and macOS do not tell `B.JSON` from `B.json`."""
-    return name[: -len(suffix)] if has_suffix(name, suffix) else name
+def split_suffix(name: str) -> tuple[str, str]:
+    """A kernel file's name without its suffix, and that in lower case. It is empty if it is no kernel's."""
+    suffix = next((suffix for suffix in KERNEL_SUFFIXES if has_suffix(name, suffix)), "")
+    return name[: len(name) - len(suffix)], suffix
 
 
 def has_suffix(name: str, suffix: str) -> bool:
+    """A suffix counts in any case, since Windows and macOS do not tell `B.JSON` from `B.json`."""
     return name.lower().endswith(suffix)
 
 
@@ -62,8 +73,14 @@ def read_launch(path: Path) -> dict[str, object]:
 
 
 def read_bytes(path: Path, pointer: str = "") -> bytes:
-    try:
+    with _unreadable(pointer):
         return path.read_bytes()
+
+
+@contextmanager
+def _unreadable(pointer: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as fault:
         raise refusal("unreadable", f"The file cannot be read: {fault.strerror}.", pointer) from None
 

@@ -11,18 +11,20 @@ import click
 
 from app.cli import arrays, reports
 from app.cli.choose import open_backend
-from app.cli.flags import INPUT_FILE, TARGET, F, compile_options, together
-from app.cli.inputs import KernelFile, launch_beside, read_launch
+from app.cli.flags import COUNT, ENTRY, INPUT_FILE, TARGET, F, compile_options, together
+from app.cli.inputs import KernelFile, has_suffix, launch_beside, read_launch
 from app.cli.run_progress import RunProgress
 from app.cli.texts import run_messages
 from cubekiln.client import binary_runs
 from cubekiln.client.connection import Session
+from cubekiln.client.running import launch_for
 from cubekiln.core.diagnostics import KernelError
 from cubekiln.core.manifest import Manifest
+from cubekiln.launch.args import NUMBER_TYPES
 from cubekiln.launch.arrays import Array
 from cubekiln.launch.bindings import Buffers
-from cubekiln.launch.editing import EditedLaunch
 from cubekiln.launch.extents import NO_CUBE_COUNT
+from cubekiln.launch.python_args import ForeignLaunch, TypedNumber
 from cubekiln.wire.runs import RunAnswer
 
 
@@ -52,6 +54,20 @@ def launch_flags(command: F) -> F:
             metavar="X[,Y[,Z]]",
             help="With no LAUNCH, the default covers the longest buffer, if the kernel goes by AbsolutePos alone.",
         ),
+        ENTRY,
+        click.option(
+            "--arg",
+            "args",
+            metavar="FILE|NUMBER|null",
+            multiple=True,
+            help="For a .cu or .ptx kernel, one for each parameter: a .npy file, or a number such as 5 or f32:0.5.",
+        ),
+        click.option(
+            "--cube-dim", metavar="X[,Y[,Z]]", help="For such a kernel, the units (threads) of a cube (block)."
+        ),
+        click.option("--shared-bytes", type=COUNT, help="Its dynamic shared memory."),
+        click.option("--cluster-dim", metavar="X[,Y[,Z]]", help="The cubes of its clusters."),
+        click.option("--cooperative", is_flag=True, default=None, help="Run all its cubes at once."),
         click.option(
             "--target",
             type=TARGET,
@@ -66,16 +82,22 @@ def runs(
     flags: dict[str, Any],
     fields: dict[str, Any],
     uninitialised: Sequence[str] = (),
-    before_run: Callable[[Manifest], None] = lambda _: None,
+    before_run: Callable[[str, int], None] = lambda _target, _buffers: None,
 ) -> Generator[Run]:
-    """One for each target. `fields` go into each request. A refusal ends the command."""
+    """One for each target. `fields` go into each request. A refusal ends the command.
+
+    `before_run` is told the target, and how many buffers the launch has.
+    """
     buffers = _buffers(flags["buffers"])
     scalars = _scalars(flags["scalars"])
-    cube_count = _cube_count(flags["cube_count"])
+    cube_count = _dimensions(flags, "cube_count")
+    args = [_arg(word) for word in flags["args"]] or None
+    cube_dim, cluster_dim = _dimensions(flags, "cube_dim"), _dimensions(flags, "cluster_dim")
+    foreign = ForeignLaunch(args, cube_dim, flags["shared_bytes"], cluster_dim, flags["cooperative"] or None)
     path = _launch_path(flags)
     with _refusals(flags["kernel"], path or Path("launch")):
         file = read_launch(path) if path else None
-        subject = KernelFile(flags["kernel"]).subject(compile_options(flags))
+        subject = KernelFile(flags["kernel"], entry=flags["entry"]).subject(compile_options(flags))
         progress = RunProgress()
         may_use_gpu = fields["device"] != "simulator"
         with open_backend(flags, 1, may_use_gpu) as backend:
@@ -83,9 +105,9 @@ def runs(
             for target in dict.fromkeys(flags["target"] or [None]):
                 subject = replace(subject, target=target)
                 manifest = session.compile(subject).manifest
-                before_run(manifest)
                 with _misfits_of_flags(gives_buffers=bool(buffers) or not path, has_file=bool(path)):
-                    launch = EditedLaunch(manifest, file, buffers, scalars, cube_count)
+                    launch = launch_for(manifest, file, buffers, scalars, cube_count, foreign)
+                before_run(manifest.target, launch.buffer_count)
                 launch.mark_uninitialised(uninitialised)
                 reports.complain([f"warning: {note}" for note in launch.notes])
                 with progress.shown():
@@ -96,13 +118,13 @@ def runs(
 
 def input_files(flags: dict[str, Any]) -> list[Path | None]:
     buffers = _named_files(flags["buffers"]).values() or map(Path, flags["buffers"])
-    return [flags["kernel"], _launch_path(flags), *buffers]
+    return [flags["kernel"], _launch_path(flags), *buffers, *map(Path, filter(_is_a_file, flags["args"]))]
 
 
 def _launch_path(flags: dict[str, Any]) -> Path | None:
     """With no LAUNCH and no buffers, it is the one that `check` would take."""
     given: Path | None = flags["launch"]
-    return given if given or flags["buffers"] else launch_beside(flags["kernel"])
+    return given if given or flags["buffers"] or flags["args"] else launch_beside(flags["kernel"])
 
 
 def _named_files(words: Sequence[str]) -> dict[str, Path]:
@@ -132,12 +154,34 @@ def _number(text: str) -> object:
     return text if text.removeprefix("-").isdecimal() else float(text)
 
 
-def _cube_count(text: str | None) -> list[int] | None:
-    if not text:
+def _arg(word: str) -> object:
+    """A number with no type takes its parameter's."""
+    if _is_a_file(word):
+        return arrays.load(Path(word))
+    if word == "null":
+        return None
+    name, _, text = word.rpartition(":")
+    try:
+        number = _number(text)
+    except ValueError:
+        raise click.UsageError(f"--arg {word} is no .npy file, no number and not null.") from None
+    if name and name not in NUMBER_TYPES:
+        raise click.UsageError(f"--arg {word}: a number's type is one of {', '.join(NUMBER_TYPES)}.")
+    if name:
+        return TypedNumber(name, number)
+    return int(number) if isinstance(number, str) else number
+
+
+def _is_a_file(word: str) -> bool:
+    return has_suffix(word, ".npy")
+
+
+def _dimensions(flags: dict[str, Any], name: str) -> list[int] | None:
+    if not (text := flags[name]):
         return None
     counts = text.split(",")
     if len(counts) > 3 or not all(count.strip().isdecimal() for count in counts):
-        raise click.UsageError("Write --cube-count as X[,Y[,Z]], with whole numbers.")
+        raise click.UsageError(f"Write --{name.replace('_', '-')} as X[,Y[,Z]], with whole numbers.")
     return [int(count) for count in counts]
 
 
@@ -150,6 +194,11 @@ def _misfits_of_flags(gives_buffers: bool, has_file: bool) -> Iterator[None]:
         misfit = refusal.diagnostics[0]
         if misfit.code == NO_CUBE_COUNT:
             raise click.UsageError(f"--cube-count: {misfit.message}") from None
+        if misfit.pointer.startswith("/launch/args"):
+            raise click.UsageError(f"--arg: {misfit.message}") from None
+        if misfit.code == "launch-field":
+            remedy = "--arg and --cube-dim are for a .cu or .ptx kernel, and --buffer and --scalar for the others."
+            raise click.UsageError(f"{misfit.message} {remedy}") from None
         if gives_buffers and misfit.pointer.startswith("/launch/buffers"):
             other_way = " Or replace some of the launch's, as NAME=FILE." if has_file else " Or give a LAUNCH file."
             remedy = other_way if misfit.code == "launch-buffer-count" else ""

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from app.cli.inputs import KERNEL_SUFFIX, without_suffix
+from app.cli.inputs import split_suffix
 
 _ANY_LEVELS = "**"
 
 
 def matches(pattern: str, file: Path, homes: Sequence[Path]) -> bool:
-    """The pattern is for the end of the file's path, with or without `.json`.
+    """The pattern is for the end of the file's path, with or without its suffix.
 
     `**` stands for one level anywhere, or for any number below the folder that holds the file and all `homes`. So
     `matmul/**` does not take in a whole project that was checked out somewhere under a folder of that name.
     """
-    bare = without_suffix(file.name, KERNEL_SUFFIX)
-    names = {file.name, bare, bare + KERNEL_SUFFIX} if bare != file.name else {file.name}
+    bare, suffix = split_suffix(file.name)
+    names = {file.name, bare, bare + suffix}
     folder = file.absolute().parent
     if any((folder / name).match(pattern) for name in names if name.strip(".")):
         return True

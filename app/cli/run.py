@@ -13,7 +13,7 @@ from app.cli import arrays, outputs, reports
 from app.cli.flags import OUTPUT_FOLDER, backend_flags, checker_flags
 from app.cli.launching import Run, input_files, launch_flags, runs
 from cubekiln.client.run_fields import run_fields
-from cubekiln.core.manifest import Manifest
+from cubekiln.client.running import buffer_names
 from cubekiln.core.text import counted, printable
 
 SHOWN_VALUES = 32
@@ -31,7 +31,7 @@ SHOWN_VALUES = 32
 def run_command(**flags: Any) -> None:
     """Run a kernel with a LAUNCH file, or with .npy buffers. Flags replace what the file says.
 
-    With neither, it takes the NAME.launch beside the kernel NAME.json.
+    With neither, it takes the NAME.launch beside the kernel NAME.json, NAME.cu or NAME.ptx.
 
     Exits with 0 after a whole run with no finding, and with 1 on a finding, an inconclusive run or an invalid input.
     2 and 3 are as for `compile`.
@@ -56,29 +56,29 @@ def _report(run: Run, flags: dict[str, Any]) -> None:
         click.echo(run.reply.as_json())
     else:
         _print(run, results)
-    for path, result in zip(_out_files(flags, run.answer.target, run.manifest), results, strict=False):
+    for path, result in zip(_out_files(flags, run.answer.target, len(results)), results, strict=False):
         reports.write(path, arrays.as_npy(result))
 
 
-def _protect_inputs(flags: dict[str, Any], manifest: Manifest) -> None:
-    """Only the manifest tells how many files there will be."""
-    files = [file for target in flags["target"] or [manifest.target] for file in _out_files(flags, target, manifest)]
+def _protect_inputs(flags: dict[str, Any], own_target: str, count: int) -> None:
+    """Only the launch tells how many files there will be."""
+    files = [file for target in flags["target"] or [own_target] for file in _out_files(flags, target, count)]
     outputs.protect(input_files(flags), {"--out": files})
 
 
-def _out_files(flags: dict[str, Any], target: str, manifest: Manifest) -> list[Path]:
+def _out_files(flags: dict[str, Any], target: str, count: int) -> list[Path]:
     if not flags["out"]:
         return []
     folder = flags["out"] / target if len(set(flags["target"])) > 1 else flags["out"]
-    return [folder / f"{index}.npy" for index in range(len(manifest.bindings))]
+    return [folder / f"{index}.npy" for index in range(count)]
 
 
 def _print(run: Run, results: list[Any]) -> None:
     for line in run.answer.stdout.splitlines():
         click.echo(printable(line.expandtabs()))
-    for binding, buffer, result in zip(run.manifest.bindings, run.answer.buffers, results, strict=False):
+    for name, buffer, result in zip(buffer_names(run.manifest, run.answer), run.answer.buffers, results, strict=False):
         shown = np.array2string(result, threshold=SHOWN_VALUES, separator=", ", floatmode="unique")
-        click.echo(f"{printable(binding.name)} = {shown}")
+        click.echo(f"{printable(name)} = {shown}")
         if buffer.unwritten:
             size = counted(sum(end - start for start, end in buffer.unwritten), "byte")
             click.echo(f"    {size} never written, the first at byte {buffer.unwritten[0][0]:,}")

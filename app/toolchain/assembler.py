@@ -47,11 +47,9 @@ def newest_isa() -> tuple[int, int]:
     return major - 4, minor
 
 
-def assemble(ptx: str, target: Target, options: Options, entry: str = "") -> Assembled:
-    """No flag bounds the registers: a driver that is given the same PTX has none. With `entry`, other kernels go."""
+def assemble(ptx: str, target: Target, options: Options) -> Assembled:
+    """No flag bounds the registers: a driver that is given the same PTX has none."""
     flags = [f"-arch={target.nvrtc_arch}", "-no-cache", "-verbose"]
-    if entry:
-        flags.append(f"-Xptxas=--entry={entry}")
     if not options.fma:
         flags.append("-Xptxas=--fmad=false")  # It would contract the user's inline PTX.
     if options.line_info:

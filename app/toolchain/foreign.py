@@ -18,6 +18,7 @@ from cubekiln.core.targets import Target
 from cubekiln.wire.compiles import Resources
 from ir.formats.foreign.describe import check_header, choose_entry, manifest_of
 from ir.formats.foreign.ops import ForeignOps
+from ir.formats.foreign.pruning import with_only
 from ir.formats.foreign.ptx_text import Outline
 from ir.formats.foreign.read import TEXT, ForeignKernel
 from ir.limits import MAX_PTX_BYTES
@@ -58,9 +59,9 @@ def foreign_code(kernel: ForeignKernel, target: Target, options: Options) -> For
     return ForeignCode(ptx, assembled.cubin, manifest, replace(used, occupancy=held), warnings[:MAX_DIAGNOSTICS])
 
 
-def assemble_foreign(ptx: str, entry: str, target: Target, options: Options) -> Assembled:
+def assemble_foreign(outline: Outline, entry: str, target: Target, options: Options) -> Assembled:
     assembler.load()
-    return without_files(partial(assembler.assemble, ptx, target, options, entry))
+    return without_files(partial(assembler.assemble, with_only(outline, entry), target, options))
 
 
 def _compiled(kernel: ForeignKernel, target: Target, options: Options) -> tuple[str, str | None, list[Diagnostic]]:
@@ -84,7 +85,7 @@ def _compiled(kernel: ForeignKernel, target: Target, options: Options) -> tuple[
 
 def _assembled(kernel: ForeignKernel, outline: Outline, entry: str, target: Target, options: Options) -> Assembled:
     try:
-        return assemble_foreign(outline.text, entry, target, options)
+        return assemble_foreign(outline, entry, target, options)
     except assembler.AssemblerError as rejection:
         raise KernelError(_located(kernel, outline, entry, "error", rejection.complaints())) from None
 

@@ -3,7 +3,8 @@
 import base64
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 from cubekiln.client.connection import Connection, Session, Subject
 from cubekiln.core.errors import ServiceError
@@ -42,6 +43,11 @@ class Built:
         """The kernel after the passes, with a line for each op."""
         return self._made("listing")
 
+    def made_from(self, file: Path) -> Self:
+        """Says which file its PTX was compiled from, so that findings may quote that."""
+        self._subject = replace(self._subject, file=file)
+        return self
+
     def load(self, device: int | None = None) -> "Kernel":
         """Loads the cubin on a GPU, by default the current one. Needs CuPy, and raises `GpuError` without it."""
         from cubekiln.gpu.kernel import Kernel  # Late, to keep a compile quick.
@@ -52,6 +58,8 @@ class Built:
         answer = Session(self._connection).compile(self._subject, [output])
         if answer.key != self.key:
             raise ServiceError(f"Another release of cubekiln compiled this. Compile it again to get its `{output}`.")
+        if answer[output] is None:
+            raise AttributeError(f"A `{self.manifest.abi}` kernel has no `{output}`.")
         return str(answer[output])
 
     def __getstate__(self) -> dict[str, Any]:

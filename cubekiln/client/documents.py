@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from cubekiln.client import source_files
 from cubekiln.core.diagnostics import KernelError, refusal
 from cubekiln.core.documents import parse
 from cubekiln.core.record import plain
@@ -32,7 +33,9 @@ def read(document: Document, pointer: str) -> Any:
         if fault.diagnostics[0].code == "duplicate-field":
             raise
         is_cubecls = isinstance(text, str) and "builtin.func" in text
-        remedy = " CubeCL's text goes in the `text` of an object that has a `format`." if is_cubecls else ""
+        is_foreign = isinstance(text, str) and ("__global__" in text or ".entry" in text)
+        language = "CubeCL's text" if is_cubecls else "CUDA or PTX"
+        remedy = f" {language} goes in the `text` of an object that has a `format`." if is_cubecls or is_foreign else ""
         raise refusal("not-json", fault.diagnostics[0].message + remedy, pointer) from None
     if not isinstance(value, dict):
         raise refusal("invalid-value", f"{subject} must hold a JSON object.", pointer)
@@ -63,6 +66,8 @@ def _text_of(document: Document) -> str | bytes:
     return Path(document).read_bytes()
 
 
-def frozen(document: Document, pointer: str) -> bytes:
-    """Its JSON as it is now, whatever the caller does to a dict later."""
-    return json.dumps(read(document, pointer)).encode()
+def frozen_kernel(kernel: Document, entry: str | None) -> bytes:
+    """Its JSON as it is now, whatever the caller does to a dict later. A `.cu` or `.ptx` file is taken as it is."""
+    path = path_of(kernel) if isinstance(kernel, str | os.PathLike) else None
+    value = source_files.kernel_in(path) if path and source_files.is_source(path) else read(kernel, "/kernel")
+    return json.dumps(value if entry is None else value | {"entry": entry}).encode()

@@ -30,7 +30,7 @@ class Local(Service):
         super().__init__(Hosts(flags))
 
 
-_DEFAULT = Service(DEFAULT_HOSTS)
-compile = _DEFAULT.compile
-run = _DEFAULT.run
-profile = _DEFAULT.profile
+DEFAULT_SERVICE = Service(DEFAULT_HOSTS)
+compile = DEFAULT_SERVICE.compile
+run = DEFAULT_SERVICE.run
+profile = DEFAULT_SERVICE.profile

@@ -14,7 +14,9 @@ from cubekiln.core.manifest import Manifest
 from cubekiln.launch.arrays import Array, MisfitError, dtype_of
 from cubekiln.launch.bindings import Buffers, by_position, fitting
 from cubekiln.launch.editing import EditedLaunch
+from cubekiln.launch.host_args import ArgsLaunch
 from cubekiln.launch.mapped_array import array_in
+from cubekiln.launch.python_args import ForeignLaunch as ForeignLaunch
 from cubekiln.wire.runs import RunAnswer
 
 R = TypeVar("R", bound=Result)
@@ -29,15 +31,16 @@ def run(
     buffers: Buffers,
     scalars: Mapping[str, Any] | None,
     cube_count: int | Sequence[int] | None,
+    foreign: ForeignLaunch,
     uninitialised: Sequence[str | int] = (),
 ) -> R:
     manifest = session.compile(subject).manifest
     stated = None if file is None else documents.read(file, "/launch")
-    launch = EditedLaunch(manifest, stated, buffers, scalars, cube_count)
+    launch = launch_for(manifest, stated, buffers, scalars, cube_count, foreign)
     launch.mark_uninitialised(uninitialised)
     for note in launch.notes:
         warnings.warn(note, stacklevel=3)
-    typed = _typed_inputs(manifest, buffers, launch)
+    typed = _typed_inputs(manifest, buffers, launch) if isinstance(launch, EditedLaunch) else {}
     reply = binary_runs.ask(session, subject, launch.document, fields)
     answer = reply.read(RunAnswer)
     results = launch.results(answer.buffers, reply.contents(answer))
@@ -46,7 +49,30 @@ def run(
             results[position] = results[position].astype(array.dtype, copy=False)
         else:  # Its conversion may have rounded it.
             results[position] = array.copy()
-    return kind(answer, [binding.name for binding in manifest.bindings], results, subject.file)
+    return kind(answer, buffer_names(manifest, answer), results, subject.file)
+
+
+def launch_for(
+    manifest: Manifest,
+    file: Mapping[str, Any] | None,
+    buffers: Buffers,
+    scalars: Mapping[str, Any] | None,
+    cube_count: int | Sequence[int] | None,
+    foreign: ForeignLaunch,
+) -> EditedLaunch | ArgsLaunch:
+    foreign.check(manifest, buffers, scalars)
+    if manifest.takes_args:
+        return ArgsLaunch(manifest, file, foreign, cube_count)
+    return EditedLaunch(manifest, file, buffers, scalars, cube_count)
+
+
+def buffer_names(manifest: Manifest, answer: RunAnswer) -> list[str]:
+    """Those of a `ptx` or `cuda` kernel's buffers depend on the launch."""
+    return (
+        [each.name or "" for each in answer.buffers]
+        if manifest.takes_args
+        else [each.name for each in manifest.bindings]
+    )
 
 
 def _typed_inputs(manifest: Manifest, buffers: Buffers, launch: EditedLaunch) -> dict[int, Array]:

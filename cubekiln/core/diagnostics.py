@@ -44,18 +44,18 @@ class Diagnostic(Record):
     pointer: str = ""
     """A JSON Pointer into the request."""
     line: int | None = None
-    """Inside the `text` of a kernel that CubeCL printed."""
+    """Inside the `text` that `pointer` names."""
     op: str | None = None
     """The op at fault, as the listing prints it."""
     source: Location | None = None
-    """Where that op stands in the Rust source, if the kernel carries locations."""
+    """Where that op stands in its author's source, if the kernel carries locations."""
 
     def text(self, file: Path | None = None) -> str:
         """With a source location it looks as rustc's errors do. `file` is the one that `pointer` leads into."""
         if not self.source:
             return sites.plain_message(self, file, self.severity, self.message, [self.op] if self.op else [])
         title = f"{self.severity}[{self.code}]: {self.message}"
-        return joined([title, *snippets([Label(self.source)], [sites.origin(self, file)], file)])
+        return joined([title, *snippets([Label(self.source)], [sites.origin(self, file)] if self.op else [], file)])
 
     __str__ = text
 

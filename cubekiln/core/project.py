@@ -1,4 +1,4 @@
-"""Which files are the Rust of the user's project or of its dependencies. Only those may be quoted.
+"""Which files are the source of the user's project or of its dependencies. Only those may be quoted.
 
 A kernel could name any file, and a report may be public.
 """
@@ -12,8 +12,30 @@ from typing import Any
 _MANIFEST = "Cargo.toml"
 _LOCK = "Cargo.lock"
 
+CPP_SUFFIXES = (".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
+_MADE_FROM = {".cu": CPP_SUFFIXES, ".py": (".py",), ".ptx": (".py", *CPP_SUFFIXES)}
+"""By the suffix of a kernel's file, those of the files that its lines may name."""
 
-def rust_file(name: str, kernel_file: Path | None) -> Path | None:
+
+def source_file(name: str, kernel_file: Path | None) -> Path | None:
+    if kernel_file and kernel_file.suffix.lower() in _MADE_FROM:
+        return _file_near(name, kernel_file)
+    return _rust_file(name, kernel_file)
+
+
+def _file_near(name: str, kernel_file: Path) -> Path | None:
+    """It must lie under the kernel's own folder, or under the working one."""
+    folder = Path(os.path.normpath(kernel_file.parent.absolute()))
+    for root in (folder, *folder.parents):
+        with suppress(OSError, ValueError):
+            file = real(root / name)
+            is_near = file.is_relative_to(real(folder)) or file.is_relative_to(Path.cwd())
+            if is_near and file.suffix.lower() in _MADE_FROM[kernel_file.suffix.lower()] and file.is_file():
+                return file
+    return None
+
+
+def _rust_file(name: str, kernel_file: Path | None) -> Path | None:
     """Cargo names a file from its workspace's root, which is likely to be above the kernel's file or above us."""
     starts = [Path.cwd()]
     if kernel_file:

@@ -23,7 +23,9 @@ def place(site: Site) -> str:
 
 
 def origin(site: Site, file: Path | None, subject: str = "this") -> str:
-    """A note under a quote of Rust, since one line of that can be in many kernels."""
+    """A note under a quote of the source, since one line of that can be in many kernels, and make many ops."""
+    if file and file.suffix.lower() in (".cu", ".py"):  # The quote has shown the place in that file.
+        return f"{subject} is the PTX `{site.op}`"
     where = f"{subject} is at {place(site)} of {file or 'the kernel'}"
     return f"{where}: {site.op}" if site.op else where
 

@@ -1,4 +1,4 @@
-"""Lines of the user's Rust source, with a mark under each place, as rustc quotes them."""
+"""Lines of the user's source, with a mark under each place, as rustc quotes them."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cubekiln.core.locations import Frame, Location
-from cubekiln.core.project import rust_file
+from cubekiln.core.project import source_file
 from cubekiln.core.text import printable
 
 MAX_SOURCE_BYTES = 8 << 20
@@ -49,7 +49,7 @@ def variable_given(value: Location, kernel_file: Path | None) -> str | None:
 
 
 def _calls(source: Location) -> Iterator[str]:
-    """From the place that is shown, out to the kernel. What lies deeper is CubeCL's own library."""
+    """From the place that is shown, out to the kernel. What lies deeper is a library's."""
     places = [str(frame) for frame in source.chain]
     first = places.index(str(source)) if str(source) in places else 0
     for inner, caller in pairwise(source.chain[first:]):
@@ -60,7 +60,7 @@ def _calls(source: Location) -> Iterator[str]:
 
 def _line_at(frame: Frame, kernel_file: Path | None) -> str | None:
     with suppress(OSError):
-        path = rust_file(frame.file, kernel_file)
+        path = source_file(frame.file, kernel_file)
         if path and path.stat().st_size <= MAX_SOURCE_BYTES:
             lines = path.read_text("utf-8-sig", errors="replace").split("\n")
             line = lines[frame.line - 1] if 0 < frame.line <= len(lines) else ""

@@ -17,6 +17,7 @@ from cubekiln.launch.arrays import MisfitError
 from cubekiln.launch.bindings import Buffers, by_name, by_position, fitting, require_all, require_kind
 from cubekiln.launch.extents import default_cube_count, grid, tensor_scalars
 from cubekiln.launch.mapped_array import TensorMap, array_in, strides_for_tma
+from cubekiln.launch.parameters import own_arguments
 from cubekiln.wire import launches
 from cubekiln.wire.launches import Buffer, Interleave, OobFill, Prefetch, Swizzle
 
@@ -34,12 +35,12 @@ class BoundLaunch:
         cube_count: int | Sequence[int] | None,
         stream: int,
     ) -> None:
-        self._manifest = manifest
+        self.manifest = manifest
         given = by_position(manifest, buffers)
         require_all(manifest, len(given))
         self.arrays: list[DeviceArray] = []
         with refusing("/launch"):
-            self.arguments = arguments = Arguments(manifest, "/launch")
+            arguments = Arguments(manifest, "/launch")
         for position in range(len(given)):
             with fitting(manifest, position), arguments.checking("buffers", position):
                 self.arrays.append(describe(array_in(given[position]), stream))
@@ -53,12 +54,16 @@ class BoundLaunch:
         self.cube_count = self._cube_count(cube_count)
         arguments.check_grid(self.cube_count)
         arguments.report.raise_errors()
+        with refusing("/launch"):
+            info, self.metadata = arguments.info.pack()
+        self.tensor_maps = arguments.tensor_maps
+        self.passed = own_arguments(manifest, info)
 
     def _cube_count(self, given: int | Sequence[int] | None) -> Sequence[int]:
         if given is None:
-            pairs = zip(self.arrays, self._manifest.bindings, strict=True)
+            pairs = zip(self.arrays, self.manifest.bindings, strict=True)
             items = [math.prod(array.shape) // binding.lanes for array, binding in pairs]
-            return default_cube_count(self._manifest, items)
+            return default_cube_count(self.manifest, items)
         if len(counts := grid(given)) > 3:
             raise refusal("launch-cube-count", "The cube count has up to three numbers.", "/launch/cube_count")
         return counts
@@ -71,18 +76,22 @@ class BoundLaunch:
         if any(stride < 0 for stride in array.strides):
             raise MisfitError("cannot take an array with a negative stride. Make it contiguous.")
         if isinstance(buffer, TensorMap):
-            element = self._manifest.element(buffer.type or array.element.name)
-            _require_type(array, element)
-            tensor_map = _described(buffer, array, element)
-            _require_aligned(array, tensor_maps.address_multiple(tensor_map))
-            return Buffer(tensor_map=tensor_map)
-        _require_type(array, self._manifest.element(binding.element))
+            return Buffer(tensor_map=checked_tensor_map(self.manifest, buffer, array))
+        _require_type(array, self.manifest.element(binding.element))
         if binding.kind == "buffer" and not array.is_contiguous:
             raise MisfitError("is a buffer, which has no strides. Make its array contiguous.")
         if array.span % binding.lanes:
             raise MisfitError(f"holds vectors of {binding.lanes}, and its array spans {array.span} values.")
         _require_aligned(array, binding.item_bytes & -binding.item_bytes)
         return Buffer(shape=array.shape, strides=array.strides) if binding.kind == "tensor" else Buffer()
+
+
+def checked_tensor_map(manifest: Manifest, given: TensorMap, array: DeviceArray) -> launches.TensorMap:
+    element = manifest.element(given.type or array.element.name)
+    _require_type(array, element)
+    tensor_map = _described(given, array, element)
+    _require_aligned(array, tensor_maps.address_multiple(tensor_map))
+    return tensor_map
 
 
 def _require_type(array: DeviceArray, wanted: Element) -> None:

@@ -1,14 +1,13 @@
 """Where a caller's array lies on the GPU, by DLPack or by the CUDA array interface."""
 
-import ctypes
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from cubekiln.core.elements import ELEMENTS, Element
+from cubekiln.core.elements import Element
 from cubekiln.launch.arrays import MisfitError, element_of
+from cubekiln.launch.dlpack import described
 from cubekiln.launch.geometry import contiguous_strides, span
 
 LEGACY_STREAM = 1
@@ -16,32 +15,6 @@ LEGACY_STREAM = 1
 
 _ON_A_GPU = (2, 13)
 """DLPack's kDLCUDA and kDLCUDAManaged."""
-_DLPACK_TYPES = MappingProxyType(
-    {(element.dlpack_code, element.bits, 2 if element.is_pair else 1): element for element in ELEMENTS.values()}
-)
-"""By the type's code, the bits of all its lanes, and its lanes."""
-
-
-class _DlTensor(ctypes.Structure):
-    """What a DLPack capsule's pointer leads to."""
-
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device_type", ctypes.c_int32),
-        ("device_id", ctypes.c_int32),
-        ("ndim", ctypes.c_int32),
-        ("code", ctypes.c_uint8),
-        ("bits", ctypes.c_uint8),
-        ("lanes", ctypes.c_uint16),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("strides", ctypes.POINTER(ctypes.c_int64)),
-        ("byte_offset", ctypes.c_uint64),
-    )
-
-
-_tensor_in = ctypes.PYFUNCTYPE(ctypes.POINTER(_DlTensor), ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,16 +57,10 @@ def describe(array: Any, stream: int) -> DeviceArray:
 
 def _by_dlpack(array: Any, device: int, stream: int) -> DeviceArray:
     try:
-        capsule = array.__dlpack__(stream=stream or LEGACY_STREAM)  # Left unclaimed, it frees itself.
+        capsule = array.__dlpack__(stream=stream or LEGACY_STREAM)
     except BufferError as fault:
         raise MisfitError(f"cannot borrow its array. {fault}") from None
-    tensor = _tensor_in(capsule, b"dltensor").contents
-    element = _DLPACK_TYPES.get((tensor.code, tensor.bits * tensor.lanes, tensor.lanes))
-    if element is None:
-        raise MisfitError("has an array of a type that no kernel takes. View it as bytes.")
-    shape = tensor.shape[: tensor.ndim]
-    strides = tensor.strides[: tensor.ndim] if tensor.strides else contiguous_strides(shape)
-    return DeviceArray((tensor.data or 0) + tensor.byte_offset, element, shape, strides, device)
+    return DeviceArray(*described(capsule), device)
 
 
 def _by_interface(interface: dict[str, Any]) -> DeviceArray:

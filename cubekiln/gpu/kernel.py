@@ -12,13 +12,14 @@ from cubekiln.core.errors import GpuError, require_linux
 from cubekiln.core.manifest import BindingKind, Manifest, ParameterKind
 from cubekiln.core.targets import TARGETS
 from cubekiln.gpu import streams
+from cubekiln.gpu.args_binding import BoundArgs
 from cubekiln.gpu.binding import BoundLaunch
 from cubekiln.gpu.device_arrays import LEGACY_STREAM, DeviceArray
 from cubekiln.gpu.function import Function, upload
 from cubekiln.launch.arrays import MisfitError
 from cubekiln.launch.bindings import Buffers, by_position, fitting
 from cubekiln.launch.mapped_array import array_in
-from cubekiln.launch.parameters import own_arguments
+from cubekiln.launch.python_args import Dim, ForeignLaunch
 
 _NO_BINARY_FOR_GPU = 209
 
@@ -49,42 +50,50 @@ class Kernel:
         scalars: Mapping[str, Any] | None = None,
         cube_count: int | Sequence[int] | None = None,
         *,
+        args: Sequence[Any] | None = None,
+        cube_dim: Dim | None = None,
+        shared_bytes: int | None = None,
+        cluster_dim: Dim | None = None,
+        cooperative: bool | None = None,
         stream: Any = None,
     ) -> None:
         """Queues the kernel on the arrays themselves, and does not wait for it. The arguments are as for `run`.
 
         The default `stream` is PyTorch's current one if any array is PyTorch's, else CuPy's.
         """
-        arrays = map(array_in, by_position(self.manifest, buffers).values())
+        foreign = ForeignLaunch(args, cube_dim, shared_bytes, cluster_dim, cooperative)
+        foreign.check(self.manifest, buffers, scalars)
+        arrays = map(array_in, [*by_position(self.manifest, buffers).values(), *foreign.values()])
         with self._cuda_errors(), self._cuda.Device(self.device):
             handle = streams.current(self._cuda, arrays, self.device) if stream is None else streams.handle_of(stream)
-            bound = BoundLaunch(self.manifest, buffers, scalars, cube_count, handle)
-            self._require_our_device(bound.arrays)
+            bound: BoundLaunch | BoundArgs
+            if self.manifest.takes_args:
+                bound = BoundArgs(self.manifest, foreign, cube_count, handle)
+            else:
+                bound = BoundLaunch(self.manifest, buffers, scalars, cube_count, handle)
+            self._require_our_device(bound.manifest, bound.arrays)
             if 0 in bound.cube_count:
                 return
             addresses = [array.address for array in bound.arrays]
             with refusing("/launch"):
-                info, metadata = bound.arguments.info.pack()
-                place_metadata = partial(self._on_the_gpu, metadata or b"\0")
-                parameters = self._function.parameters(
-                    addresses, bound.arguments.tensor_maps, own_arguments(self.manifest, info), place_metadata
-                )
+                place_metadata = partial(self._on_the_gpu, bound.metadata or b"\0")
+                parameters = self._function.parameters(addresses, bound.tensor_maps, bound.passed, place_metadata)
             queue = self._borrowed(handle)
             for busy in {array.busy_stream for array in bound.arrays} - {None, handle or LEGACY_STREAM}:
                 queue.wait_event(self._borrowed(busy).record())
-            self._function.launch(self.manifest, bound.cube_count, parameters, queue)
+            self._function.launch(bound.manifest, bound.cube_count, parameters, queue)
 
     __call__ = launch
 
     def _borrowed(self, handle: Any) -> Any:
         return self._cuda.Stream.from_external(streams.Handle(handle))
 
-    def _require_our_device(self, arrays: list[DeviceArray]) -> None:
+    def _require_our_device(self, launched: Manifest, arrays: list[DeviceArray]) -> None:
         for position, array in enumerate(arrays):
             device = array.device
             if device is None and array.span:
                 device = self._cuda.runtime.pointerGetAttributes(array.address).device
-            with fitting(self.manifest, position):
+            with fitting(launched, position):
                 if device not in (None, self.device):
                     raise MisfitError(f"has an array that is not on GPU {self.device}, where the kernel is loaded.")
 

@@ -82,6 +82,10 @@ class EditedLaunch:
         """Those that were given, by binding."""
         return {position: replacement.array for position, replacement in self._replaced.items()}
 
+    @property
+    def buffer_count(self) -> int:
+        return len(self._manifest.bindings)
+
     def mark_uninitialised(self, names: Iterable[str | int]) -> None:
         """Their bytes are still loaded, but count as never written."""
         positions = {position_of(self._manifest, name) for name in names}

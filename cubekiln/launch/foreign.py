@@ -107,7 +107,7 @@ def _binding(name: str, given: Buffer, owner: Parameter) -> Binding:
     if given.tensor_map:
         return Binding(name, "tensor_map", None, lanes=1, item_bytes=1, written=True, buffer_len_at=0)
     stated = given.type or owner.element
-    if stated is None and given.data is None:
+    if stated is None and (given.values, given.length) != (None, None):
         raise Invalid("launch-buffer", f"The kernel does not say what {quote(name)} holds. Add `type`, such as `f32`.")
     if stated is not None and stated not in ELEMENTS:
         raise Invalid("launch-buffer", f"There is no type {quote(stated)}. {suggest(stated, ELEMENTS)}", "type")

@@ -62,9 +62,9 @@ class OpPlace(Record):
     pointer: str
     """A JSON Pointer into the request."""
     line: int | None
-    """Inside the `text` of a kernel that CubeCL printed."""
+    """Inside the `text` that `pointer` names."""
     source: Location | None = omittable()
-    """In the Rust source, if the kernel carries locations."""
+    """In its author's source, if the kernel carries locations."""
 
 
 @dataclass(frozen=True)

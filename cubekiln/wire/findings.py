@@ -26,11 +26,11 @@ class Placed(Record):
     pointer: str | None = None
     """A JSON Pointer into the request."""
     line: int | None = None
-    """Inside the `text` of a kernel that CubeCL printed."""
+    """Inside the `text` that `pointer` names."""
     op_number: int | None = None
     """The op's index in the kernel. After a run by key, the `locate` of `/v1/verify` turns it into a place."""
     source: Location | None = omittable()
-    """In the Rust source, if the request's kernel carries locations."""
+    """In its author's source, if the request's kernel carries locations."""
 
 
 @dataclass(frozen=True, kw_only=True)

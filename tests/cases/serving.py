@@ -61,6 +61,10 @@ def _unless_reported(kind: str, line: int | None, reports: list[dict]) -> Iterat
 
 def _of_clean_run(run: dict, launch: dict, expect: dict) -> Iterator[str]:
     before, after = ([base64.b64decode(each["data"]) for each in side["buffers"]] for side in (launch, run))
+    for scratch in expect.get("ignore", ()):
+        before[scratch] = after[scratch]
+    if run["stdout"] != expect.get("stdout", run["stdout"]):
+        yield f"prints {run['stdout']!r}"
     if difference := first_difference(after, expected_buffers(before, expect["buffers"])):
         yield difference
     if "warnings" in expect and _kinds(run["warnings"]) != expect["warnings"]:

@@ -5,6 +5,7 @@ from collections import Counter
 from cubekiln.core.targets import DEFAULT_TARGET, TARGETS
 from ir import compiler
 from ir.compilation import Compilation
+from ir.formats.foreign import read as foreign
 from ir.options import Options
 from ir.pipeline import STEPS, run
 from ir.types import Array, Pointer, Vector
@@ -13,7 +14,7 @@ _WAYS = (Options(), Options(optimize=False), Options(backend="nvrtc"))
 
 
 def is_compiled(case: dict) -> bool:
-    return case["kernel"]["format"] in compiler.FORMATS and not (case["expect"] or {}).get("refused")
+    return case["kernel"]["format"] not in foreign.FORMATS and not (case["expect"] or {}).get("refused")
 
 
 def needless_variables(kernel):

@@ -55,7 +55,11 @@ def test_every_name_has_cupys_value_or_parameters(mock):
 
 @pytest.mark.parametrize(
     ("grid", "keywords", "is_right"),
-    [((1, 1, 1), {"shared_mem": 0}, True), ([1, 1, 1], {}, False), ((1, 1, 1), {"shared_memory": 0}, False)],
+    [
+        ((1, 1, 1), {"shared_mem": 0, "enable_cooperative_groups": True}, True),
+        ([1, 1, 1], {}, False),
+        ((1, 1, 1), {"shared_memory": 0}, False),
+    ],
 )
 def test_a_launch_is_called_as_cupys_is(mock, grid, keywords, is_right):
     """This call has no signature to read. With no function behind it, CuPy's fails once it has taken its arguments."""

@@ -245,3 +245,19 @@ def test_another_chip_or_no_cupy_is_named(client, gpu, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(cubekiln.GpuError, match=r"cubekiln\[gpu\]"):
         built.load()
+
+
+def test_a_cuda_kernel_is_launched_on_args(gpu, local):
+    text = 'struct S { int n; float* p; };\nextern "C" __global__ void record(float* x, S s, short n) {}'
+    kernel = local.compile({"format": "cuda", "text": text}).load()
+    x, y = gpu.array([1, 2]), gpu.array([3])
+    args = [ByDlpack(x), cubekiln.Struct(struct.pack("<i12x", 5), {8: ByDlpack(y)}), -2]
+    kernel.launch(args=args, cube_count=4, cube_dim=(8, 2), shared_bytes=60_000, cluster_dim=2, cooperative=True)
+    ((grid, cube, passed, shared_bytes),) = gpu.calls
+    assert (grid, cube, shared_bytes) == ((4, 1, 1), (8, 2, 1), 60_000)
+    assert b"".join(each.tobytes() for each in passed) == struct.pack("<Qi4xQh", x.ctypes.data, 5, y.ctypes.data, -2)
+    assert (list(gpu.state.cluster_dims.values()), gpu.state.was_cooperative) == ([[2, 1, 1]], True)
+    kernel.launch(args=args, cube_count=3, cube_dim=1)
+    assert (list(gpu.state.cluster_dims.values()), gpu.state.was_cooperative) == ([[1, 1, 1]], False)
+    with pytest.raises(cubekiln.KernelError, match="its buffer holds `f64`"):
+        kernel.launch(args=[ByDlpack(gpu.array([1], np.float64)), *args[1:]], cube_count=1, cube_dim=1)

@@ -24,13 +24,14 @@ _MOST_LISTED = 8
 
 def check_header(outline: Outline, target: Target, newest_isa: tuple[int, int]) -> None:
     """The assembler checks these too, but names no remedy."""
-    if (item := outline.first("version")) and (version := _VERSION.search(item.text)):  # noqa: SIM102
-        if (int(version[1]), int(version[2])) > newest_isa:
-            newest = ".".join(map(str, newest_isa))
-            remedy = f"Have its compiler print {newest} or older, or upgrade `nvidia-nvjitlink` on the server."
-            raise _refused(
-                "ptx-version", f"This is PTX {version[0]}, and the assembler reads up to {newest}. {remedy}", item
-            )
+    item = outline.first("version")
+    if not item or not (version := _VERSION.search(item.text)):
+        raise refusal("not-ptx", "PTX starts with a `.version`, and this has none. Send a whole module.", TEXT.pointer)
+    if (int(version[1]), int(version[2])) > newest_isa:
+        newest = ".".join(map(str, newest_isa))
+        message = f"This is PTX {version[0]}, and the assembler reads up to {newest}."
+        remedy = f"Have its compiler print {newest} or older, or upgrade `nvidia-nvjitlink` on the server."
+        raise _refused("ptx-version", f"{message} {remedy}", item)
     if (item := outline.first("target")) and (stated := _TARGET.search(item.text)):
         fitting = [name for name, each in TARGETS.items() if _runs(each, int(stated[1]), stated[2])]
         if target.name not in fitting:

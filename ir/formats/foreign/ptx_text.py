@@ -21,6 +21,7 @@ _ITEM = re.compile(
       | (?P<section>\.section\b[^}]*\}?)
       | (?P<function>(?:\.(?:visible|extern|weak)\s+){0,3}\.(?:entry|func)\b(?:\.pragma\b[^;{]*;?|[^{;])*+[{;]?)
       | (?P<directive>\.[^;]*;?)
+      | (?P<brace>[{}])
       | (?P<label>[\w$%]++\s*+:(?!:))
       | (?P<instruction>[@\w$%][^;]*;?)
     """,
@@ -40,6 +41,8 @@ class Item(NamedTuple):
     """The name of a group of `_ITEM`."""
     text: str
     line: int
+    start: int
+    """In the outline's `code`."""
 
 
 class Variable(NamedTuple):
@@ -63,10 +66,12 @@ class Entry:
 class Outline:
     def __init__(self, text: str) -> None:
         self.text = text
+        self.code = _COMMENT_OR_STRING.sub(_blank, text)
+        """With no comments, and the same lines."""
 
     @cached_property
     def items(self) -> list[Item]:
-        return list(_items(self.text))
+        return list(_items(self.code, _lines_of_inline_asm(self.text)))
 
     def first(self, kind: str) -> Item | None:
         return next((item for item in self.items if item.kind == kind), None)
@@ -111,16 +116,14 @@ def _integer(text: str) -> int:
     return int(digits, 8 if is_octal else 16 if digits[:2].lower() == "0x" else 10)
 
 
-def _items(text: str) -> Iterator[Item]:
+def _items(code: str, in_asm: set[int]) -> Iterator[Item]:
     """Triton counts source lines up inside an inline asm, so a `.loc` there is left out."""
-    in_asm = _lines_of_inline_asm(text)
-    text = _COMMENT_OR_STRING.sub(_blank, text)
     line, counted_to = 1, 0
-    for match in _ITEM.finditer(text):
-        line += text.count("\n", counted_to, match.start())
+    for match in _ITEM.finditer(code):
+        line += code.count("\n", counted_to, match.start())
         counted_to = match.start()
         if match.lastgroup != "loc" or line not in in_asm:
-            yield Item(match.lastgroup or "", match[0], line)
+            yield Item(match.lastgroup or "", match[0], line, match.start())
 
 
 def _lines_of_inline_asm(text: str) -> set[int]:

@@ -14,6 +14,8 @@ INVALID_VALUE = 1
 class State:
     blocks: dict = field(default_factory=dict)
     shared_limits: dict = field(default_factory=dict)
+    cluster_dims: dict = field(default_factory=dict)
+    was_cooperative: bool = False
     fault: int = 0
     launches: int = 0
     clock_ms: float = 0

@@ -4,6 +4,7 @@ from cupy._device import STATE, typed
 __all__ = ["CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES", "CUDADriverError", "funcSetAttribute"]
 
 CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8
+_REQUIRED_CLUSTER_DIM = (11, 12, 13)
 
 
 class CUDADriverError(RuntimeError):
@@ -14,5 +15,7 @@ class CUDADriverError(RuntimeError):
 
 @typed
 def funcSetAttribute(f: int, attribute: int, value: int):
-    assert attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-    STATE.shared_limits[f] = value
+    if attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
+        STATE.shared_limits[f] = value
+    else:
+        STATE.cluster_dims.setdefault(f, [0, 0, 0])[_REQUIRED_CLUSTER_DIM.index(attribute)] = value
