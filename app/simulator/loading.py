@@ -23,6 +23,8 @@ def load(ptx: str, manifest: Manifest, table: LineTable | SourceTable | None = N
         module = parse(ptx, own_lines=table is not None)
         if not (entry := module.functions.get(manifest.entry)):
             raise UnsupportedError(f"PTX with no function {quote(manifest.entry)}")
+        if len(entry.parameters) != len(manifest.parameters):
+            raise UnsupportedError(f"the way in which {quote(manifest.entry)} declares its parameters")
         arrays: Mapping[str, LocalArray] = {}
         if isinstance(table, SourceTable):
             number_sites(module, table)

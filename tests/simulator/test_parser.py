@@ -101,6 +101,7 @@ def test_vector_registers_and_expressions_run(asm, expected):
         ("{" * 5000, "nest"),
         (".shared .align 0 .b8 x[4];", "declaration"),
         (".shared .b8 x[1] = {1, 2};", "declaration"),
+        ("L: L:", "second label"),
         ("} }", "closes nothing"),
     ],
     ids=lambda each: each[:30],

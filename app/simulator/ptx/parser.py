@@ -82,8 +82,7 @@ class _Parser:
             elif kind == "closing":
                 self._close_scope()
             elif kind == "label":
-                self.scope.labels.add(item[kind])
-                self.body.append(Label(item[kind], self.scope))
+                self._add_label(item[kind])
             elif kind == "function":
                 self._open_function(item[kind])
             elif kind == "directive":
@@ -99,6 +98,12 @@ class _Parser:
         parsed = parse_call(operands, scope) if mnemonic.startswith("call") else parse_operands(operands, scope)
         predicate = parse_operand(guard, scope) if guard else None
         self.body.append(Statement(mnemonic, parsed, predicate, scope, line, self.text_line, used_bytes=used_bytes))
+
+    def _add_label(self, name: str) -> None:
+        if name in self.scope.labels:
+            raise UnsupportedError(f"a second label {quote(name)}")
+        self.scope.labels.add(name)
+        self.body.append(Label(name, self.scope))
 
     def _open_scope(self) -> None:
         if self.depth == MAX_NESTING:
