@@ -111,10 +111,9 @@ class Clocks:
         if self.cluster_size == 1:
             return np.where(records & ASYNC, units + channels, (records & THREAD_MASK) % units)
         cubes, own = np.divmod(records & THREAD_MASK, units)
-        clusters: Array = np.where(
-            records & ASYNC, self.column_of_channel(channels), cubes % self.cluster_size * self.block + own
-        )
-        return clusters
+        of_threads = cubes % self.cluster_size * self.block + own
+        columns: Array = np.where(records & ASYNC, self.column_of_channel(channels), of_threads)
+        return columns
 
     def column_of_channel(self, channels: Numbers) -> Numbers:
         """They count through the cubes of a cluster."""
