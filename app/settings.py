@@ -68,6 +68,8 @@ class Settings(BaseModel):
     """The instructions that one simulated run may take. One that many units execute together counts once."""
     run_buffers_mb: int = Field(256, ge=1)
     """The size of one launch's buffers."""
+    native_engine: Literal["auto", "always", "never"] = "auto"
+    """When the simulator runs a launch as machine code. The answer is the same. `auto` does so where it saves time."""
     job_memory_mb: int = Field(4096, ge=256)
     """The memory that one child process may hold."""
     inline_asm: bool = True

@@ -22,6 +22,22 @@ def pytest_xdist_auto_num_workers(config):
     return min(len(os.sched_getaffinity(0)) + 1, MAX_TEST_PROCESSES)  # One more, since some tests mostly wait.
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--both-engines", action="store_true", help="also run each simulated launch natively, and compare the answers"
+    )
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _both_engines(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--both-engines"):
+            from tests.support import engines  # It loads the simulator, which many tests do without.
+
+            patch.setattr("app.simulator.simulate", engines.Comparer().simulate)
+        yield
+
+
 def pytest_collection_finish():
     """Scanning every imported module again and again would slow the compiler's tests."""
     gc.freeze()

@@ -16,6 +16,7 @@ from app.jobs.messages import Built, Compiled, Done, Job, Limits, Remember
 from app.models.answers import to_json
 from app.models.requests import CompileRequest, VerifyRequest
 from app.problems import refuse, under
+from app.simulator import Simulator
 from app.sizes import with_bounded_sources
 from app.store.records import TEXTS, Artifact, Receipt, artifact_key, artifact_name, maths_name
 from app.toolchain import nvrtc
@@ -35,6 +36,7 @@ class ArtifactMaker:
     parent: Parent
     limits: Limits
     fingerprint: str
+    simulator: Simulator = field(default_factory=Simulator)
     _maths: dict[tuple[str, Target, Options], str] = field(default_factory=dict)
 
     def verify(self, job: Job) -> Done:

@@ -3,6 +3,7 @@
 import gc
 import traceback
 from contextlib import nullcontext
+from pathlib import Path
 
 from app.child import running, sandbox
 from app.child.bounds import bounded_output
@@ -11,6 +12,7 @@ from app.child.parent import Parent
 from app.jobs.messages import Done, Job, Limits, Outcome
 from app.problems import ProblemError, our_bug, refuse
 from app.runtime import gpu
+from app.simulator import Simulator
 from app.toolchain import assembler, sass
 from app.toolchain.building import machine_code
 from app.toolchain.identity import identify
@@ -26,7 +28,9 @@ GC_THRESHOLD = 200_000
 def main() -> None:
     sandbox.confine()
     parent = Parent()
-    builder = ArtifactMaker(parent, parent.receive(Limits), identify().compiler)
+    limits = parent.receive(Limits)
+    simulator = Simulator(limits.native_engine, Path(limits.native_cache) if limits.native_cache else None)
+    builder = ArtifactMaker(parent, limits, identify().compiler, simulator)
     assembler.load()
     machine_code(compiler.build(compiler.read(WARM_UP), TARGETS[DEFAULT_TARGET], Options()))
     gc.set_threshold(GC_THRESHOLD)

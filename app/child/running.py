@@ -17,7 +17,7 @@ from app.problems import refuse
 from app.runtime.occupancy import occupancy
 from app.runtime.packing import LaunchError, PackedLaunch, launch_errors, pack, unwritten_ranges
 from app.runtime.results import RunResult
-from app.simulator import Budget, Plan, simulate
+from app.simulator import Budget, Plan
 from app.store.records import Artifact
 from cubekiln.core.chips import CHIPS
 from cubekiln.core.manifest import Manifest
@@ -147,10 +147,10 @@ def _simulate(
     )
     ptx = artifact.outputs["ptx"].decode()
     if foreign is None:
-        return simulate(ptx, manifest, packed, budget, artifact.table, plan)
+        return builder.simulator.simulate(ptx, manifest, packed, budget, artifact.table, plan)
     plan = replace(plan, form=foreign.ops.language, line_ops=range(len(foreign.ops)))
     with foreign.locating_refusals():
-        result = simulate(ptx, manifest, packed, budget, foreign.table, plan)
+        result = builder.simulator.simulate(ptx, manifest, packed, budget, foreign.table, plan)
     findings, warnings = (
         tuple(foreign.in_bytes(each, manifest) for each in found) for found in (result.findings, result.warnings)
     )

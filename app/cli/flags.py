@@ -30,6 +30,7 @@ LOCAL_SETTINGS = (
     "run_seconds",
     "run_steps",
     "run_buffers_mb",
+    "native_engine",
     "job_memory_mb",
     "gpu",
 )

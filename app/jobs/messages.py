@@ -29,6 +29,9 @@ class Limits(Message, frozen=True):
     run_steps: int
     memory_bytes: int
     buffer_bytes: int
+    native_engine: Literal["auto", "always", "never"] = "auto"
+    native_cache: str | None = None
+    """The folder for the simulator's machine code."""
 
 
 class Job(Message, frozen=True):

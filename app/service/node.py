@@ -105,6 +105,8 @@ def _limits(settings: Settings) -> Limits:
         run_steps=min(settings.run_steps, MAX_STEPS),
         memory_bytes=settings.job_memory_mb * MB,
         buffer_bytes=settings.run_buffers_mb * MB,
+        native_engine=settings.native_engine,
+        native_cache=str(settings.cache_dir / "native") if settings.cache_mb else None,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from app.runtime.results import ByteRanges
+from app.simulator.numerics import tensor_cores
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +22,8 @@ class Plan:
     sample: int | None = None
     """Run only this many cubes, and scale their counts up."""
     has_exact_sums: bool = True
+    exact_sums: tensor_cores.ExactSums = tensor_cores.exact_sums
+    """Any other must give the same bits."""
     form: str = "cubekiln-1"
     """In whose words a message names a fix: a kernel's form, or `triton`."""
     unwritten: Mapping[int, ByteRanges] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Runs a launch in one order, a batch of cubes at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
@@ -21,11 +21,12 @@ from app.simulator.instructions.decoded import Code
 from app.simulator.machine.arguments import grid_regions
 from app.simulator.machine.batch import CubeBatch, Run, Stdout
 from app.simulator.machine.blocks import Block
-from app.simulator.machine.budget import InconclusiveError, Meter
+from app.simulator.machine.budget import Budget, InconclusiveError, Meter
 from app.simulator.machine.events import Events
 from app.simulator.machine.faults import FaultError
 from app.simulator.machine.layout import FIRST_BUFFER, VariableLayout
 from app.simulator.machine.order import Order
+from app.simulator.machine.regions import MemoryRegion
 from app.simulator.machine.scheduler import NeedsMoreCubesError, Scheduler
 from app.simulator.machine.threads import Grid, Threads
 from app.simulator.plan import Plan
@@ -58,6 +59,24 @@ def resident_cubes(layout: VariableLayout) -> int:
     """How many the target's main chip holds at once, leaving their registers aside."""
     chip = CHIPS[layout.manifest.target]
     return chip.sms * max(occupancy(chip.sm, math.prod(layout.manifest.cube_dim), 0, layout.shared_bytes).cubes, 1)
+
+
+def grid_of(layout: VariableLayout, launch: PackedLaunch, plan: Plan) -> Grid:
+    manifest = layout.manifest
+    order = Order(launch.cube_count, manifest.cluster_dim, resident_cubes(layout), plan.seed, plan.sample)
+    return Grid(launch.cube_count, manifest.cube_dim, manifest.cluster_dim, order, CHIPS[manifest.target].sms)
+
+
+def cubes_in_a_batch(grid: Grid, layout: VariableLayout, register_bytes: int, budget: Budget) -> int:
+    cube_bytes = grid.units * (register_bytes + layout.local_bytes)
+    cube_bytes += layout.shared_bytes * _SHADOW_BYTES_PER_SHARED_BYTE + 1
+    fitting = budget.memory_bytes // 4 // cube_bytes
+    clusters = min(BATCH_THREADS // grid.units, fitting, grid.order.resident) // grid.cluster_size
+    return max(1, clusters) * grid.cluster_size
+
+
+def buffers_after(buffers: Sequence[MemoryRegion], launch: PackedLaunch) -> tuple[bytes, ...]:
+    return tuple(each.part_of(each.storage.data).tobytes() for each in buffers)
 
 
 def run_in_order(code: Code, launch: PackedLaunch, plan: Plan, meter: Meter, confirmed: set[Doubt]) -> Outcome:
@@ -101,14 +120,12 @@ def _run(code: Code, launch: PackedLaunch, plan: Plan, meter: Meter, doubts: Dou
 
 class _Attempt:
     def __init__(self, code: Code, launch: PackedLaunch, plan: Plan, meter: Meter, doubts: Doubts) -> None:
-        manifest = code.layout.manifest
-        order = Order(launch.cube_count, manifest.cluster_dim, resident_cubes(code.layout), plan.seed, plan.sample)
         self.code = code
         self.launch = launch
         self.plan = plan
         self.meter = meter
         self.doubts = doubts
-        self.grid = Grid(launch.cube_count, manifest.cube_dim, manifest.cluster_dim, order, CHIPS[manifest.target].sms)
+        self.grid = grid_of(code.layout, launch, plan)
         self.stdout = Stdout(meter.budget.stdout_bytes)
         self.counters = Counters(meter) if plan.counters else None
         self.threads: Threads | None = None
@@ -144,12 +161,13 @@ class _Attempt:
             meter=self.meter,
             stdout=self.stdout,
             has_exact_sums=plan.has_exact_sums,
+            exact_sums=plan.exact_sums,
         )
         status, reason = self._to_its_end(partial(self._run_batches, shared, assembled.blocks, fills_the_chip), checks)
         report = checks.report
         result = RunResult(
             status=status,
-            buffers=() if plan.sample else tuple(each.part_of(each.storage.data).tobytes() for each in buffers),
+            buffers=() if plan.sample else buffers_after(buffers, self.launch),
             checks=CHECKS,
             findings=report.findings.all,
             warnings=report.warnings.all,
@@ -183,22 +201,15 @@ class _Attempt:
         grid = self.grid
         if grid.cubes * grid.units > THREAD_MASK:
             raise InconclusiveError(f"The simulator runs at most {THREAD_MASK:,} units", "Launch fewer cubes.")
-        at_once = grid.order.resident if fills_the_chip else self._cubes_in_a_batch(shared)
+        at_once = cubes_in_a_batch(grid, shared.layout, shared.register_bytes, self.meter.budget)
+        at_once = grid.order.resident if fills_the_chip else at_once
         for first in range(0, grid.cubes, at_once):
             self.threads = Threads(grid, first, min(at_once, grid.cubes - first))
+            self.meter.share_started = (first + self.threads.cubes) / grid.cubes
             batch = CubeBatch(shared, self.threads)
             could_run_more = not fills_the_chip and not self.threads.is_last_batch
             Scheduler(batch, blocks, could_run_more).run()
             batch.finish()
-
-    def _cubes_in_a_batch(self, shared: Run) -> int:
-        units = self.grid.units
-        layout = shared.layout
-        cube_bytes = units * (shared.register_bytes + layout.local_bytes)
-        cube_bytes += layout.shared_bytes * _SHADOW_BYTES_PER_SHARED_BYTE + 1
-        fitting = self.meter.budget.memory_bytes // 4 // cube_bytes
-        cluster = self.grid.cluster_size
-        return max(1, min(BATCH_THREADS // units, fitting, self.grid.order.resident) // cluster) * cluster
 
     def _profile(self) -> wire.Counters | None:
         if not self.counters:

@@ -1,6 +1,7 @@
 """Runs a launch in each order that is asked for, and compares their results."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from app.simulator.loading import load
 from app.simulator.machine.budget import Budget, Meter
 from app.simulator.machine.regions import Use
 from app.simulator.machine.tma import element_bytes, refuse_unsimulated_maps
+from app.simulator.native.engine import Kernel
+from app.simulator.native.takeover import Takeover
 from app.simulator.plan import Plan
 from app.simulator.ptx.notes import SourceTable, op_at
 from app.simulator.runner import Outcome, run_in_order
@@ -35,8 +38,14 @@ def simulate(
     return run(load(ptx, manifest, table), launch, budget, plan)
 
 
-def run(program: Code, launch: PackedLaunch, budget: Budget | None = None, plan: Plan | None = None) -> RunResult:
-    """A program can run any number of launches.
+def run(
+    program: Code,
+    launch: PackedLaunch,
+    budget: Budget | None = None,
+    plan: Plan | None = None,
+    native: Kernel | None = None,
+) -> RunResult:
+    """A program can run any number of launches. With `native`, that engine may take this one.
 
     The result has the buffers and text of the first order, and its counters too if every order is `ok`.
     """
@@ -47,12 +56,17 @@ def run(program: Code, launch: PackedLaunch, budget: Budget | None = None, plan:
     plan = replace(plan, schedules=count)
     meter = Meter(budget or Budget())
     confirmed: set[Doubt] = set()
-    first = run_in_order(program, launch, plan, meter, confirmed)
+
+    def in_order(plan: Plan) -> Outcome:
+        on_numpy = partial(run_in_order, program, launch, meter=meter, confirmed=confirmed)
+        return Takeover(native, launch, plan, meter).run(on_numpy) if native else on_numpy(plan)
+
+    first = in_order(plan)
     merged = _Merged(first.result, plan.seed, meter.budget.findings)
     for seed in _seeds_after(plan.seed, count - 1):
         if merged.result.status != "ok":
             break
-        other = run_in_order(program, launch, replace(plan, seed=seed, counters=False), meter, confirmed)
+        other = in_order(replace(plan, seed=seed, counters=False))
         if other.result.status == "inconclusive" and is_auto:
             break
         merged.add(other.result, seed)

@@ -42,7 +42,7 @@ def _of_floats(
         if scales is None:
             if not group.batch.run.has_exact_sums:
                 return np.asarray(a @ b + c)
-            return model.multiply_add(model.factors(a, of_a), model.factors(b, of_b), c)
+            return group.batch.run.exact_sums(model, (of_a, of_b), a, b, c)
         left, right = scales(group, depth)
         if depth == _PACKED_DEPTH:
             return model.add_scaled_runs(a, b, left, right, c)

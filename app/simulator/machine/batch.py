@@ -18,6 +18,7 @@ from app.simulator.machine.regions import MemoryRegion
 from app.simulator.machine.registers import RegisterFile, RegisterTypes
 from app.simulator.machine.threads import Threads
 from app.simulator.machine.warpgroups import Warpgroups
+from app.simulator.numerics import tensor_cores
 from app.simulator.numerics.arrays import Array
 from cubekiln.launch.layouts import TensorMapLayout
 
@@ -49,6 +50,7 @@ class Run:
     stdout: Stdout
     has_exact_sums: bool = True
     """Tensor cores sum as the target's do."""
+    exact_sums: tensor_cores.ExactSums = tensor_cores.exact_sums
 
 
 class CubeBatch:

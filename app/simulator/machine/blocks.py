@@ -43,3 +43,8 @@ class Block:
     """The registers that it reads before it writes them."""
     visible_line: int | None = None
     """Of its first effect outside its own thread."""
+
+    @property
+    def cost(self) -> int:
+        """In the budget's steps."""
+        return len(self.steps) + 1

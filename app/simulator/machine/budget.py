@@ -46,6 +46,10 @@ class Meter:
         self.bytes = 0
         self.on_beat: Callable[[], None] | None = None
         """Called twice a second."""
+        self.on_tick: Callable[[], None] | None = None
+        """Called fifty times a second."""
+        self.share_started = 1.0
+        """Of the launch's cubes, in the order that is running."""
         self.max_steps = min(budget.steps, MAX_STEPS)
         now = time.monotonic()
         self._cpu_start = time.thread_time()
@@ -85,6 +89,8 @@ class Meter:
         if self.on_beat and now > self._next_beat:
             self._next_beat = now + _SECONDS_BETWEEN_BEATS
             self.on_beat()
+        if self.on_tick:
+            self.on_tick()
 
     def allocate(self, size: int) -> None:
         self.bytes += size

@@ -149,7 +149,7 @@ class Scheduler:
         """Run one group until it splits, waits, exits or catches up with another."""
         batch = self.batch
         while True:
-            batch.meter.count(len(block.steps) + 1)
+            batch.meter.count(block.cost)
             if block.gate and not is_admitted:
                 if (admitted := self._admit(group, block)) is None:
                     return

@@ -4,6 +4,7 @@ The model is that of Khattak and Mikaitis (arXiv:2512.07004) and Xie et al. (arX
 exact products is aligned to its largest exponent, cut toward zero, and added to the result of the block before.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Literal, NamedTuple
@@ -36,7 +37,7 @@ class Factors(NamedTuple):
 
     @staticmethod
     def of(values: Array, element: str) -> "Factors":
-        return Factors(values, _exponents(values, element))
+        return Factors(values, exponents_of(values, element))
 
     def scaled(self, scales: Array) -> "Factors":
         """By powers of two."""
@@ -47,7 +48,7 @@ class Factors(NamedTuple):
         return Factors(self.values[at], self.exponents[at])
 
 
-def _exponents(values: Array, element: str) -> Array:
+def exponents_of(values: Array, element: str) -> Array:
     biased = (values.view(np.int64) >> 52).astype(np.int16) & 0x7FF
     return np.where(biased == 0, np.int16(_OF_ZERO), np.maximum(biased - 1023, _LEAST_EXPONENTS[element]))
 
@@ -92,7 +93,7 @@ class Summation:
         count, rows, depth = a.values.shape
         step = max(1, _PRODUCTS_AT_ONCE // (rows * depth * c.shape[2]))
         real = np.float32 if _fits_f32(a) and _fits_f32(b) else np.float64
-        largest = np.maximum(_exponents(c, self.accumulator), self.least_exponent)
+        largest = self.least_largest(c)
         sums = np.empty(c.shape)
         for start in range(0, count, step):
             some = slice(start, start + step)
@@ -103,7 +104,7 @@ class Summation:
             products = _outer(np.multiply, a.values[some], b.values[some], real)
             products *= _powers_of_two(shifts).astype(real)
             sums[some] = products.astype(np.int32).sum(axis=0, dtype=np.int32 if depth <= _MOST_SUMMED_IN_I32 else None)
-        return self._finish(sums, c, largest)
+        return self.finish(sums, c, largest)
 
     def add_scaled_runs(self, a: Array, b: Array, a_scales: Array, b_scales: Array, c: Array) -> Array:
         """For packed 4-bit inputs. Each run of 16 products is summed exactly, and takes its scales' exponent."""
@@ -111,22 +112,40 @@ class Summation:
         scales = [(a_scales[:, :, k, None], b_scales[:, None, k]) for k in starts]
         terms = np.array([a[:, :, k : k + _RUN] @ b[:, k : k + _RUN] for k in starts])
         terms *= np.array([left * right for left, right in scales])
-        exponents = np.array([_exponents(left, "f32") + _exponents(right, "f32") for left, right in scales])
-        largest = np.maximum(np.where(terms == 0, _OF_ZERO, exponents).max(axis=0), _exponents(c, self.accumulator))
+        exponents = np.array([exponents_of(left, "f32") + exponents_of(right, "f32") for left, right in scales])
+        largest = np.maximum(np.where(terms == 0, _OF_ZERO, exponents).max(axis=0), exponents_of(c, self.accumulator))
         largest = np.clip(largest, self.least_exponent, 512)
-        return self._finish(np.trunc(terms * _powers_of_two(self.fraction_bits - largest)).sum(axis=0), c, largest)
+        return self.finish(np.trunc(terms * self.scale_for(largest)).sum(axis=0), c, largest)
 
-    def _finish(self, sums: Array, c: Array, largest: Array) -> Array:
+    def least_largest(self, c: Array) -> Array:
+        """A block's largest exponent, before its products count."""
+        largest: Array = np.maximum(exponents_of(c, self.accumulator), self.least_exponent)
+        return largest
+
+    def scale_for(self, largest: Array) -> Array:
+        """What makes the last bit that is kept a unit."""
+        return _powers_of_two(self.fraction_bits - largest)
+
+    def finish(self, sums: Array, c: Array, largest: Array) -> Array:
         """`sums` count in units of the last bit that is kept. An infinite `c` or a NaN comes through by itself."""
-        scale = _powers_of_two(self.fraction_bits - largest)
+        scale = self.scale_for(largest)
         total: Array = (sums + np.trunc(c * scale)) / scale + 0.0
         if self.accumulator == "f16":
             return total.astype(np.float16).astype(np.float64) + 0.0
         dropped = 52 - min(self.fraction_bits, _F32_FRACTION_BITS)
         cut = (total.view(np.int64) >> dropped << dropped).view(np.float64)
-        is_subnormal = np.abs(cut) < 2.0**-126
-        cut[is_subnormal] = np.trunc(cut[is_subnormal] * 2.0**149) * 2.0**-149 + 0.0
+        is_normal = ~(np.abs(cut) < 2.0**-126)
+        if not is_normal.all():
+            cut = np.where(is_normal, cut, np.trunc(cut * 2.0**149) * 2.0**-149 + 0.0)
         return cut.astype(np.float32).astype(np.float64)
+
+
+ExactSums = Callable[[Summation, tuple[str, str], Array, Array, Array], Array]
+
+
+def exact_sums(model: Summation, elements: tuple[str, str], a: Array, b: Array, c: Array) -> Array:
+    """`elements` are the types of A and B."""
+    return model.multiply_add(model.factors(a, elements[0]), model.factors(b, elements[1]), c)
 
 
 def _fits_f32(factors: Factors) -> bool:

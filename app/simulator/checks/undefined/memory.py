@@ -22,6 +22,15 @@ class Marks(NamedTuple):
     """In memory there is one for each byte, which counts only if some of its bits are set."""
 
 
+def longest_ranges(marks: Array) -> ByteRanges:
+    """Of the marked bytes. If some are left out, whoever relies on them may miss a bug, but sees no false one."""
+    if not np.count_nonzero(marks):
+        return ()
+    ranges = np.flatnonzero(np.diff(marks != 0, prepend=False, append=False)).reshape(-1, 2)
+    longest = np.argsort(ranges[:, 0] - ranges[:, 1], kind="stable")[:MOST_RANGES]
+    return tuple((start, end) for start, end in ranges[np.sort(longest)].tolist())
+
+
 class MemoryMarks(Observer):
     def __init__(self, origins: Origins, report: Report, meter: Meter, has_structs: bool) -> None:
         self._has_structs = has_structs
@@ -51,13 +60,7 @@ class MemoryMarks(Observer):
             origins[start:end] = number
 
     def unwritten_in(self, region: MemoryRegion) -> ByteRanges:
-        """If there are too many, the longest. Whoever relies on them may then miss a bug, but sees no false one."""
-        if region.storage not in self._marks:
-            return ()
-        is_marked = region.part_of(self._marks[region.storage].bits) != 0
-        ranges = np.flatnonzero(np.diff(is_marked, prepend=False, append=False)).reshape(-1, 2)
-        longest = np.argsort(ranges[:, 0] - ranges[:, 1], kind="stable")[:MOST_RANGES]
-        return tuple((start, end) for start, end in ranges[np.sort(longest)].tolist())
+        return longest_ranges(region.part_of(self._marks[region.storage].bits)) if region.storage in self._marks else ()
 
     def mark_local(self, region: MemoryRegion, lanes: Array, number: int) -> None:
         """All of these threads' copies of an array."""
