@@ -88,6 +88,13 @@ def test_a_structs_padding_may_go_to_a_buffer_but_its_unwritten_field_may_not(wr
     assert run(body, out=np.zeros(32, np.int64)).kinds == kinds
 
 
+def test_cooperative_groups_may_do_as_they_like_with_the_drivers_shared_memory():
+    body = """unsigned at; asm("mov.u32 %0, %%reserved_smem_offset_1;" : "=r"(at));
+        int* words = (int*)__cvta_shared_to_generic(at); atomicAnd(words + 32, 0);
+        words[u] = u; asm volatile("" ::: "memory"); out[u] = words[31 - u];"""
+    assert run(body, out=ints(32)).clean["out"].tolist() == list(range(31, -1, -1))
+
+
 def product(fill="0", before_the_wait="", fence=""):
     return f"""__shared__ __align__(1024) int tile[512]; float d[4] = {{}};
         if (u < 64) ASM("cp.async.cg.shared.global [%0], [%1], 16; cp.async.wait_all;" :: AT(tile + 4 * u), "l"(x));

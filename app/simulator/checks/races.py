@@ -36,7 +36,7 @@ _COPIES = {Use.WRITE: Use.PENDING_WRITE, Use.ATOMIC_WRITE: Use.PENDING_UPDATE, U
 def is_watched(touch: Touch) -> bool:
     """Whether another thread could write there."""
     storage = touch.region.storage
-    return storage.is_written and storage.owner != "thread"
+    return storage.is_written and storage.owner != "thread" and not touch.region.is_the_drivers
 
 
 def changes_nothing(touch: Touch, rows: Array, positions: Array) -> Array:
@@ -112,7 +112,7 @@ class Races(Observer):
             self._visits.add(Use.ATOMIC_WRITE, touch, self._ordering.time_of(touch))
 
     def writing(self, touch: Touch, rows: Array) -> None:
-        if touch.region.storage.owner == "thread":
+        if touch.region.storage.owner == "thread" or touch.region.is_the_drivers:
             return
         echoed = self._check_write(touch, rows)
         self._check_rivals(touch, echoed)

@@ -7,7 +7,6 @@ from app.simulator.checks.doubts import Doubts
 from app.simulator.checks.report import Report
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
-from app.simulator.machine.layout import RESERVED_SHARED
 from app.simulator.machine.regions import LOADS, MemoryRegion, Touch
 from app.simulator.numerics.arrays import Array
 
@@ -46,7 +45,7 @@ class SharedReads(Observer):
 
     def read(self, touch: Touch) -> None:
         region = touch.region
-        if region.storage.owner != "cube" or self._is_filled.get(region) or region.name == RESERVED_SHARED.name:
+        if region.storage.owner != "cube" or self._is_filled.get(region) or region.is_the_drivers:
             return
         table = self._writers[region.storage]
         writers = table.take(touch)

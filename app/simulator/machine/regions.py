@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from app.simulator.machine.budget import Meter
-from app.simulator.machine.layout import round_up
+from app.simulator.machine.layout import RESERVED_SHARED, round_up
 from app.simulator.numerics.arrays import Array
 
 WIDEST_ACCESS = 32
@@ -95,6 +95,11 @@ class MemoryRegion:
     is_constant: bool = False
     number: int = 0
     """Tells apart shared arrays that take turns in the same bytes."""
+
+    @property
+    def is_the_drivers(self) -> bool:
+        """Only NVIDIA's headers use it, and they count on more than PTX promises. So the checks leave it alone."""
+        return self.name == RESERVED_SHARED.name
 
     def part_of(self, table: Array) -> Array:
         """Of a region of the grid: its entries in a table with one for each byte of its storage."""
