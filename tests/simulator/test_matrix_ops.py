@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from cubekiln.core.diagnostics import KernelError
 from tests.support.forms import DTYPES, OurJson
 from tests.support.harness import ints, run_cuda
 
@@ -238,8 +237,11 @@ def test_4_bit_products_saturate():
     np.testing.assert_array_equal(out, np.minimum(a @ b + 2**31 - 10, 2**31 - 1).ravel())
 
 
-def test_other_scale_selectors_are_refused_by_name():
-    body = """asm volatile("{ .reg .f32 d; .reg .b32 r; mma.sync.aligned.m16n8k32.row.col.kind::mxf8f6f4.block_scale"
-    ".scale_vec::1X.f32.e4m3.e4m3.f32.ue8m0 {d,d,d,d}, {r,r,r,r}, {r,r}, {d,d,d,d}, r, {0,0}, r, {0,1}; }");"""
-    with pytest.raises(KernelError, match="scale selectors"):
-        run_cuda(body, target="sm_120")
+def test_scale_selectors_pick_a_byte_and_the_units_of_each_four():
+    """A and B are all ones. A unit's byte has the exponent 4 x (its place among four) + the byte's, less 7."""
+    body = """asm volatile("mma.sync.aligned.m16n8k32.row.col.kind::mxf8f6f4.block_scale.scale_vec::1X"
+    ".f32.e4m3.e4m3.f32.ue8m0 {%0,%1,%2,%3}, {%4,%4,%4,%4}, {%4,%4}, {%0,%1,%2,%3}, %5, {2,1}, %5, {1,3};"
+    : "+f"(d[4 * u]), "+f"(d[4 * u + 1]), "+f"(d[4 * u + 2]), "+f"(d[4 * u + 3])
+    : "r"(0x38383838), "r"(0x7B7A7978 + u % 4 * 0x04040404));"""
+    d = run_cuda(body, target="sm_120", d=np.zeros(128, np.float32)).clean["d"]
+    assert (d.reshape(32, 4) == 32 * 2.0 ** (np.array([3, 3, 7, 7]) + 6)).all()
