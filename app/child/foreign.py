@@ -22,6 +22,7 @@ from cubekiln.core.manifest import Manifest
 from cubekiln.core.targets import TARGETS, Target
 from cubekiln.wire.compiles import OpMap, Output
 from ir.compiler import OpSite
+from ir.formats.foreign.cpp_names import readable
 from ir.formats.foreign.describe import arrays_of
 from ir.formats.foreign.ops import ForeignOps
 from ir.formats.foreign.ptx_text import Outline
@@ -109,7 +110,14 @@ class ForeignBuild:
 
     def _located(self, diagnostic: Diagnostic) -> Diagnostic:
         place, op = self.ops.at_line(diagnostic.line)
-        return replace(diagnostic, pointer=place.pointer, line=place.line, op=op, source=place.source)
+        return replace(
+            diagnostic,
+            message=readable(diagnostic.message),
+            pointer=place.pointer,
+            line=place.line,
+            op=op,
+            source=place.source,
+        )
 
     def op_map(self, parent: Parent) -> OpMap:
         """The artifact must have its `sass`."""

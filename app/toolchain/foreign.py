@@ -16,12 +16,13 @@ from cubekiln.core.diagnostics import MAX_DIAGNOSTICS, Diagnostic, KernelError, 
 from cubekiln.core.manifest import Manifest
 from cubekiln.core.targets import Target
 from cubekiln.wire.compiles import Resources
+from ir.formats.foreign.cpp_names import readable
 from ir.formats.foreign.describe import check_header, choose_entry, manifest_of
 from ir.formats.foreign.ops import ForeignOps
 from ir.formats.foreign.pruning import with_only
 from ir.formats.foreign.ptx_text import Outline
 from ir.formats.foreign.read import TEXT, ForeignKernel
-from ir.limits import MAX_PTX_BYTES
+from ir.limits import MAX_LOCAL_BYTES, MAX_PTX_BYTES
 from ir.options import Options
 
 USUAL_UNITS = 256
@@ -52,6 +53,9 @@ def foreign_code(kernel: ForeignKernel, target: Target, options: Options) -> For
     entry = choose_entry(outline.entries, wanted)
     assembled = _assembled(kernel, outline, entry.name, target, options)
     used = assembled.resources
+    if used.stack_bytes > MAX_LOCAL_BYTES:
+        message = f"A unit needs {used.stack_bytes:,} bytes of local memory, and has at most {MAX_LOCAL_BYTES:,}."
+        raise refusal("local-memory", f"{message} Shrink its arrays.", TEXT.pointer)
     manifest = manifest_of(kernel, entry, target, used.shared_bytes, most_units(used.registers))
     stated = entry.directives.get("reqntid") or entry.directives.get("maxntid") or [USUAL_UNITS]
     held = occupancy(CHIPS[target.name].sm, max(math.prod(stated), 1), used.registers, used.shared_bytes, used.barriers)
@@ -100,6 +104,6 @@ def _located(
     diagnostics = []
     for line, remark in remarks[: MAX_DIAGNOSTICS + 1]:
         place, op = ops.at_line(line)
-        message = f"The assembler says: {remark[:MAX_LOG_CHARS]}"
+        message = f"The assembler says: {readable(remark)[:MAX_LOG_CHARS]}"
         diagnostics.append(Diagnostic(f"assembler-{severity}", severity, message, *place[:2], op, place.source))
     return list(dict.fromkeys(diagnostics))

@@ -8,21 +8,11 @@ from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
 
 from app.toolchain.identity import HEADER_WHEELS
+from app.toolchain.standard_headers import STANDARD_HEADERS
 
 _QUOTED_INCLUDE = re.compile(rb'(#[ \t]*include[ \t]*")([^"\n]+)')
 _CCCL = "cccl/"
 """Its headers are included with this folder in front, or without."""
-_INTEGERS = [f"{sign}int{kind}_t" for sign in ("", "u") for kind in ("8", "16", "32", "64", "ptr", "max")]
-_STANDARD = {
-    **dict.fromkeys(("cassert", "assert.h", "cstdio", "stdio.h", "cstdlib", "stdlib.h", "cstring", "string.h"), ""),
-    **dict.fromkeys(("cstdint", "stdint.h"), "cstdint"),
-    **dict.fromkeys(("cstddef", "stddef.h"), "cstddef"),
-    **dict.fromkeys(("cfloat", "float.h"), "cfloat"),
-    **dict.fromkeys(("climits", "limits.h"), "climits"),
-    **dict.fromkeys(("cmath", "math.h"), "cmath"),
-    **{name: name for name in ("array", "limits", "tuple", "type_traits", "utility")},
-}
-"""NVRTC has no standard library. These are libcu++'s, or are built into NVRTC."""
 
 
 def offered(own: Mapping[str, str]) -> dict[str, bytes]:
@@ -37,7 +27,7 @@ def _libraries() -> dict[str, bytes]:
     paths = dict(header for wheel, folder in HEADER_WHEELS.items() for header in _headers_in(wheel, folder))
     short = {name.removeprefix(_CCCL): path for name, path in paths.items()}
     return {
-        **{name: _stand_in(library).encode() for name, library in _STANDARD.items()},
+        **{name: text.encode() for name, text in STANDARD_HEADERS.items()},
         **{name: f"#include <{name.removeprefix(_CCCL)}>".encode() for name in paths if name.startswith(_CCCL)},
         **{name: _with_full_names(name, path.read_bytes(), short) for name, path in short.items()},
     }
@@ -51,15 +41,6 @@ def _headers_in(wheel: str, folder: str) -> Iterator[tuple[str, Path]]:
     for file in listed:
         if (name := str(file)).startswith(folder):
             yield name.removeprefix(folder), Path(str(file.locate()))
-
-
-def _stand_in(library: str) -> str:
-    if not library:
-        return ""
-    lines = [f"#include <cuda/std/{library}>", "namespace std { using namespace ::cuda::std; }"]
-    if library == "cstdint":
-        lines += [f"using ::cuda::std::{name};" for name in _INTEGERS]
-    return "\n".join(["#pragma once", *lines, ""])
 
 
 def _with_full_names(name: str, text: bytes, known: Container[str]) -> bytes:

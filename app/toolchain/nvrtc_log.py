@@ -19,8 +19,14 @@ _NAME_MAP = "__nv_name_map"
 _REMEDIES = {
     "open source file": "Only the CUDA runtime's headers, CCCL's and the kernel's `headers` can be included.",
     'source file "cut': "CUTLASS's come with the server's extra `cutlass`.",
-    "host function": "Leave the host's code out, or put it under `#ifndef __CUDACC_RTC__`.",
+    r'"(cuda[A-Z]\w+|iostream|vector|string|chrono|torch/.*)"|host function|kernel launch': (
+        "Leave the host's code out, or put it under `#ifndef __CUDACC_RTC__`."
+    ),
+    r'"u?int\d+_t" is undefined': "Include <cstdint>.",
+    r'"(INFINITY|NAN|M_PI)" is undefined': "Include <math.h>.",
+    r'"(FLT|DBL)_\w+" is undefined': "Include <cfloat>.",
 }
+"""By a pattern of NVRTC's words. nvcc includes more by itself than NVRTC does."""
 
 
 def diagnostics_in(log: str, kernel: ForeignKernel, severity: Severity) -> list[Diagnostic]:
@@ -55,4 +61,6 @@ def _message(heading: re.Match[str], place: Place) -> str:
     file = heading["file"]
     is_elsewhere = file not in (None, _NAME_MAP, place.source and place.source.file)
     where = f" (line {heading['line']} of {file[:MAX_LOG_CHARS]})" if is_elsewhere else ""
-    return " ".join([f"NVRTC says: {text}{where}.", *(remedy for sign, remedy in _REMEDIES.items() if sign in text)])
+    return " ".join(
+        [f"NVRTC says: {text}{where}.", *(remedy for sign, remedy in _REMEDIES.items() if re.search(sign, text))]
+    )

@@ -12,7 +12,7 @@ FORMS = {".cu": "cuda", ".ptx": "ptx"}
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n\0]+)"', re.MULTILINE)
 _KERNEL_MARKS = {"cuda": "__global__", "ptx": ".entry"}
-_UNFIT_FOR_A_NAME = re.compile(r"[^\w.+@ -]", re.ASCII)
+_UNFIT_FOR_A_NAME = re.compile(r"^-|[^\w.+ -]", re.ASCII)
 
 
 def is_source(path: Path) -> bool:

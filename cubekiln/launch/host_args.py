@@ -115,7 +115,10 @@ class ArgsLaunch:
         entry: dict[str, Any] = {"name": given.name} if isinstance(given, InPlace) else {}
         array = given.array if isinstance(given, InPlace) else _contiguous(given, parameter)
         if array.dtype.hasobject or not array.dtype.isnative or any(stride < 0 for stride in array.strides):
-            raise MisfitError("cannot take an array of objects, of big-endian items, or with a negative stride.")
+            which = quote(entry["name"]) if entry else "this array"
+            raise MisfitError(
+                f"cannot take {which}, which holds objects or big-endian items, or has a negative stride."
+            )
         if isinstance(value, TensorMap):
             entry["tensor_map"] = _tensor_map(value, array)
         else:

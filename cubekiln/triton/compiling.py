@@ -12,7 +12,7 @@ from triton.runtime.driver import driver
 from triton.runtime.jit import JITFunction
 
 from cubekiln.core.targets import Target
-from cubekiln.triton.tensors import with_tensors
+from cubekiln.triton.tensors import for_callbacks, with_tensors
 
 _PLANE_DIM = 32
 _ONE_AT_A_TIME = threading.RLock()
@@ -24,7 +24,7 @@ class Specialised:
     """The `JITFunction` inside any autotuner."""
     compiled: Any
     arguments: dict[str, Any]
-    """Each parameter's, by name, as the caller gave it."""
+    """Each parameter's, by name, as a grid's function gets it."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,9 @@ def jit_function(kernel: Any) -> Any:
 def specialise(kernel: Any, args: tuple[Any, ...], keywords: Mapping[str, Any], target: Target) -> Specialised:
     """Triton's own errors come through as they are."""
     function = jit_function(kernel)
+    args = tuple(map(for_callbacks, args))
     positional = dict(zip(function.arg_names, args, strict=False))
-    keywords = dict(keywords)
+    keywords = {name: for_callbacks(value) for name, value in keywords.items()}
     with _driver_for(target):
         while kernel is not function:
             if isinstance(kernel, Heuristics):
@@ -89,11 +90,11 @@ def _configured(tuner: Any, positional: dict[str, Any], keywords: dict[str, Any]
 
 @contextmanager
 def _driver_for(target: Target) -> Iterator[None]:
-    """Triton has no public way to read its driver without starting one."""
+    """To ask Triton for its driver would start one, so its whole state is put back."""
     with _ONE_AT_A_TIME:
-        earlier = driver._active
+        earlier = dict(vars(driver))
         driver.set_active(_Driver(target))
         try:
             yield
         finally:
-            driver.set_active(earlier)
+            vars(driver).update(earlier)

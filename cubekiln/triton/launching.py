@@ -63,6 +63,8 @@ def _launched(
     built = service.compile(document, target).made_from(Path(specialised.function.fn.__code__.co_filename))
     cluster_dim = getattr(metadata, "cluster_dims", None) or (metadata.num_ctas, 1, 1)
     programs = padded(grid(specialised.arguments) if callable(grid) else grid)
+    if len(programs) > 3:
+        raise refusal("launch-cube-count", "A grid has up to three numbers.", "/launch/cube_count")
     cube_count = [count * size for count, size in zip(programs, cluster_dim, strict=True)]
     values = values_of(specialised, len(built.manifest.parameters), math.prod(cube_count))
     result = run(

@@ -4,6 +4,8 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from cubekiln.core.diagnostics import quote, refusal
 from cubekiln.launch.arrays import Array, MisfitError
 from cubekiln.launch.dlpack import host_view
@@ -25,13 +27,16 @@ class _Dtype:
 
 
 class Tensor:
-    """It shares its array's memory."""
+    """It shares its array's memory, and has that array's attributes too."""
 
     def __init__(self, array: Array, dtype: object = None) -> None:
         self.array = array
         self.dtype = _Dtype(str(dtype or array.dtype.name), array.itemsize)
-        self.shape = array.shape
-        self.ndim = array.ndim
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.array, name)
 
     def data_ptr(self) -> int:
         return self.array.ctypes.data
@@ -45,6 +50,9 @@ class Tensor:
 
     def element_size(self) -> int:
         return self.array.itemsize
+
+    def zero_(self) -> None:
+        self.array[...] = 0
 
 
 def tensor(array: Any) -> Tensor:
@@ -61,6 +69,11 @@ def is_descriptor(value: object) -> bool:
     return hasattr(value, "block_shape") and hasattr(value, "base")
 
 
+def for_callbacks(value: Any) -> Any:
+    """An argument as heuristics, hooks and grids get it. Most are written for PyTorch."""
+    return Tensor(value) if isinstance(value, np.ndarray) else value
+
+
 def with_tensors(name: str, value: Any) -> Any:
     """An argument as Triton takes it. NumPy's scalars become Python's."""
     if isinstance(value, tuple):
@@ -75,4 +88,4 @@ def with_tensors(name: str, value: Any) -> Any:
             return tensor(value)
         except MisfitError as misfit:
             raise refusal("launch-arg", f"{quote(name)} {misfit}", "/launch/args") from None
-    return value.item() if hasattr(value, "__array_interface__") and hasattr(value, "item") else value
+    return value.item() if isinstance(value, np.generic) else value

@@ -25,7 +25,6 @@ def test_each_form_has_only_its_own_outputs(server):
     assert not {"ir", "listing"} & of_cuda.keys() | {"cuda"} & of_ptx.keys()
     assert refusal(server.http.get(f"/v1/artifacts/{of_ptx['key']}/ir"), 404)["code"] == "no-such-output"
     assert '.file\t1 "kernel.cu"' in of_cuda["ptx"]
-    assert {"ptx", "cuda"} <= set(server.http.get("/v1/capabilities").json()["formats"])
 
 
 def test_the_key_covers_the_headers_but_not_the_layout(server):
@@ -86,7 +85,16 @@ def test_an_entry_goes_by_any_of_its_names_and_has_its_own_resources(server, ent
         (cuda('#include "a/b.h"', headers={"a/b.h": "\nbad;"}), "nvrtc-error", "/headers/a~1b.h", 2, "NVRTC says"),
         (cuda("#include <vector>"), "nvrtc-error", "/text", 1, "can be included"),
         (cuda(SCALE.replace("x[i] *= factor", 'asm("bogus.op;")')), "assembler-error", "/text", 3, "'.op'"),
-        (cuda("__device__ void f();\n__global__ void k() { f(); }"), "assembler-error", "/text", None, "_Z1fv"),
+        (cuda("__device__ void f();\n__global__ void k() { f(); }"), "assembler-error", "/text", None, "'f()'"),
+        (
+            cuda("__global__ void k(int* x) { int a[1 << 20]; a[*x] = 1; *x = a[x[1]]; }"),
+            "local-memory",
+            "/text",
+            None,
+            "Shrink",
+        ),
+        (cuda("__global__ void k(uint32_t n) {}"), "nvrtc-error", "/text", 1, "Include <cstdint>"),
+        (cuda(file="-I"), "bad-value", "/file", None, "relative path"),
         (cuda(headers={"../up.h": ""}), "bad-value", "/headers/..~1up.h", None, "relative path"),
         (cuda(file="/etc/k.cu"), "bad-value", "/file", None, "relative path"),
         (cuda(SCALE + "\0 more"), "bad-value", "/text", None, "NUL"),

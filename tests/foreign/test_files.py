@@ -112,3 +112,11 @@ def test_a_folder_of_all_forms_is_checked_and_compiled_within_budgets(cubekiln, 
         "kernel.cubin",
         "manifest.json",
     }
+
+
+def test_the_standard_headers_constants(client):
+    text = "#include <math.h>\n#include <cfloat>\n__global__ void k(double* x) {"
+    text += "x[0] = -INFINITY; x[1] = NAN; x[2] = FLT_MAX; x[3] = FLT_MIN; x[4] = FLT_EPSILON; x[5] = M_PI; }"
+    limits = np.finfo(np.float32)
+    (x,) = client.run(cuda(text), args=[np.zeros(6)], **ONE).check().buffers
+    np.testing.assert_array_equal(x, [-np.inf, np.nan, limits.max, limits.tiny, limits.eps, np.pi])

@@ -23,6 +23,11 @@ def test_the_cube_is_the_required_one_by_default(server):
     assert answer["buffers"][0]["values"][:4] == [-7, -7, -7, 0]
 
 
+def test_ptx_may_be_one_line(server):
+    kernel = {"format": "ptx", "text": " ".join(ptx()["text"].split())}
+    assert server.ok("run", kernel=kernel, launch=fill_launch())["buffers"][0]["values"] == [-7] * 32
+
+
 def test_a_struct_holds_pointers(server):
     text = "struct S { int n; int* to; };\n__global__ void k(S s) { *s.to = s.n; }"
     data = base64.b64encode(struct.pack("<i12x", 9)).decode()

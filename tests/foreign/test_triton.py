@@ -95,7 +95,7 @@ def test_arguments_are_specialised_and_written_in_place(client, start, step, n, 
     x, y = np.arange(1100, dtype=np.float32)[start::step][:n], np.ones(n + 4, np.float32)
     result = cubekiln.triton.profile(
         axpy,
-        lambda meta: (triton.cdiv(n, meta["BLOCK"]),),
+        lambda meta: (triton.cdiv(meta["x"].numel(), meta["BLOCK"]),),
         x,
         y,
         2.0,

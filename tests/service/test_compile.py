@@ -183,7 +183,7 @@ def test_the_answer_says_what_the_assembler_ignored(server, asm, said, backend):
 
 def test_capabilities(server):
     answer = server.http.get("/v1/capabilities").json()
-    assert set(answer["formats"]) == {"cubekiln-1", "cubecl-0.10", "cubecl-0.11", "cubecl-0.12"}
+    assert set(answer["formats"]) == {"cubekiln-1", "cubecl-0.10", "cubecl-0.11", "cubecl-0.12", "ptx", "cuda"}
     assert (answer["targets"][0], answer["targets"][-1]) == ("sm_75", "sm_121")
     assert answer["versions"]["nvrtc"] == version("nvidia-cuda-nvrtc")
     assert "tma.load" in {op["name"] for op in answer["ops"]}

@@ -18,7 +18,8 @@ _ITEM = re.compile(
       | (?P<closing>\})
       | (?P<label>[\w$%]++)\s*+:(?!:)
       | \.pragma\s*"used_bytes_mask\s+(?P<used_bytes>\w+)"\s*;
-      | (?P<ignored>\.(?:version|target|address_size|file)\b[^\n]*|\.section[^{]*\{[^}]*\}|;
+      | (?P<ignored>\.(?:version|address_size)\s+[\d.]+|\.target\s+\w+(?:\s*,\s*\w+)*|\.file\b[^\n]*
+          | \.section[^{]*\{[^}]*\}|;
           | \.(?:pragma|callprototype|calltargets|alias)\b[^;]*;)
       | (?P<function>(?:\.(?:visible|extern|weak)\s+)*\.(?:entry|func)\b[^{;]*[{;])
       | (?P<directive>\.[^;]*+);

@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 _MOST_SYMBOL_CHARS = 4096
+_SYMBOL = re.compile(r"\b_Z\w+")
 _CLONE_SUFFIX = re.compile(r"_?\$.*")
 """NVVM adds one to each part of a variable that it splits."""
 _OPENING, _CLOSING = "<([{", ">)]}"
@@ -38,6 +39,11 @@ def function_name(symbol: str) -> FunctionName:
 def variable_name(symbol: str) -> str:
     """Without the function or namespace that declares it."""
     return split_outside_brackets(_demangled(symbol), "::")[-1]
+
+
+def readable(message: str) -> str:
+    """With the C++ name of each function that it mentions."""
+    return _SYMBOL.sub(lambda symbol: str(function_name(symbol[0])), message)
 
 
 def split_outside_brackets(text: str, separator: str) -> list[str]:

@@ -15,7 +15,8 @@ from ir.limits import MAX_CUDA_BYTES, MAX_ENTRY_CHARS, MAX_HEADERS, MAX_NAME_CHA
 DEFAULT_FILE = "kernel.cu"
 TEXT = Place("/text")
 
-_PATH_STEP = re.compile(r"(?!\.\.?$)[\w.+@ -]+", re.ASCII)
+_PATH_STEP = re.compile(r"(?!\.\.?$|-)[\w.+ -]+", re.ASCII)
+"""NVRTC would take a name that starts with `-` for an option."""
 
 
 class KernelPtx(Model):
@@ -102,7 +103,9 @@ def read(document: Mapping[str, object]) -> ForeignKernel:
 
 def _check_path(name: str) -> None:
     if len(name) > MAX_NAME_CHARS or not all(map(_PATH_STEP.fullmatch, name.split("/"))):
-        rule = f"a relative path of at most {MAX_NAME_CHARS} ASCII letters, digits and `_.+@- /`, with no `..`"
+        rule = (
+            f"a relative path of at most {MAX_NAME_CHARS} ASCII letters, digits and `_.+- /`, with no `..` or first `-`"
+        )
         raise Invalid("bad-value", f"{quote(name)} is no name for a file. Use {rule}.")
 
 
