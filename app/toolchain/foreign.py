@@ -19,6 +19,7 @@ from cubekiln.wire.compiles import Resources
 from ir.formats.foreign.cpp_names import readable
 from ir.formats.foreign.describe import check_header, choose_entry, manifest_of
 from ir.formats.foreign.ops import ForeignOps
+from ir.formats.foreign.other_kernels import without_other_kernels
 from ir.formats.foreign.pruning import with_only
 from ir.formats.foreign.ptx_text import Outline
 from ir.formats.foreign.read import TEXT, ForeignKernel
@@ -71,7 +72,7 @@ def assemble_foreign(outline: Outline, entry: str, target: Target, options: Opti
 def _compiled(kernel: ForeignKernel, target: Target, options: Options) -> tuple[str, str | None, list[Diagnostic]]:
     """The PTX, the name to look for in it, and NVRTC's warnings. Only naming a template's instance makes its code."""
     nvrtc.load()
-    files = headers.offered(kernel.files)
+    files = headers.offered(kernel.files | {kernel.file: without_other_kernels(kernel.text, kernel.entry)})
     instance = kernel.entry if kernel.entry and kernel.entry.rstrip().endswith(">") else None
     program = nvrtc.Program(kernel.file, files.pop(kernel.file), files, instance)
     try:

@@ -25,7 +25,7 @@ def launched(manifest: Manifest, launch: Launch, root: str = "") -> Manifest:
     report, place, bounds = Report(), Place(root), manifest.launch_bounds
     for field in _FOR_OUR_FORMS if bounds else _FOR_FOREIGN:
         if getattr(launch, field) is not None:
-            why = "takes its numbers in `args`" if bounds else "settles that inside `kernel`, unlike a `ptx` or `cuda` one"
+            why = "takes its numbers in `args`" if bounds else "settles that itself, inside `kernel`"
             report.error(Invalid("launch-field", f"Remove `{field}`: this kernel {why}.", field), place)
     if bounds:
         with report.checking(place):

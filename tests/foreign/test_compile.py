@@ -111,6 +111,20 @@ def test_a_refusal_points_at_its_cause(server, kernel, code, pointer, line, word
     assert words in found["message"]
 
 
+def test_the_other_kernels_are_not_compiled_and_the_lines_stay(server):
+    text = """__global__ void other(int* x) { if (*x == '}') { wrong("}"); } // }
+    }
+    __global__ void guarded(int* x) {
+    #define STEP 2
+    }
+    template <int N> __global__ void general() {}
+    template __global__ void general<1>();
+    __global__ void wanted(int* x) { *x = STEP; int unused; }"""
+    answer = server.ok("compile", kernel=cuda(text, entry="wanted"))
+    assert [warning["line"] for warning in answer["diagnostics"]] == [8]
+    assert refusal(server.post("compile", kernel=cuda(text, entry="other")))["line"] == 1
+
+
 def test_code_for_one_chip_runs_on_no_later_one(server):
     assert refusal(server.post("compile", kernel=ptx(target="sm_90a"), target="sm_120"))["code"] == "needs-architecture"
     assert server.post("compile", kernel=ptx(target="sm_90"), target="sm_120").is_success
