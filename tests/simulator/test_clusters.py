@@ -202,3 +202,11 @@ def test_only_a_cooperative_launch_has_a_workspace_for_its_barrier():
     out = run_foreign(GRID_SYNC, 1024, 20, cooperative=True, **arrays).clean["out"]
     assert (out == np.arange(len(out))[::-1]).all()
     run_foreign(GRID_SYNC, 1024, 20, **arrays).only("trap", "fault")
+
+
+def test_a_sample_counts_whole_clusters():
+    body = "SHARED s[u] = i; SYNC; out[i] = in_cube(s, NEXT)[u]; SYNC;"
+    plan = simulator.Plan(counters=True, sample=3)
+    outcome = run_foreign(body, 64, 20, prelude=PRELUDE, cluster=(2, 1, 1), plan=plan, out=ints(1280))
+    counters = outcome.clean.result.counters
+    assert (counters.cubes_run, counters.totals["global_store_requests"]) == (4, 40)
