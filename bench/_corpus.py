@@ -46,14 +46,18 @@ class Case:
         return json.dumps({"kernel": self.kernel, "outputs": ["cubin"]}).encode()
 
 
+def folder() -> Path:
+    path = Path(os.environ.get("CUBEKILN_CORPUS", DEFAULT_FOLDER))
+    if not path.is_dir():
+        sys.exit("Set CUBEKILN_CORPUS to the corpus's folder.")
+    return path
+
+
 def load(versions: Sequence[str] = ("0.11",)) -> list[Case]:
     """All but the kernels that no GPU can launch."""
-    folder = Path(os.environ.get("CUBEKILN_CORPUS", DEFAULT_FOLDER))
-    if not folder.is_dir():
-        sys.exit("Set CUBEKILN_CORPUS to the corpus's folder.")
     cases = []
     for version in versions:
-        with lzma.open(folder / f"cubecl-{version}.jsonl.xz", "rt", encoding="utf-8") as lines:
+        with lzma.open(folder() / f"cubecl-{version}.jsonl.xz", "rt", encoding="utf-8") as lines:
             cases += [
                 Case(case["name"], case["tags"], case["kernel"], case["launch"], case.get("peer") or {})
                 for case in map(json.loads, lines)

@@ -156,14 +156,14 @@ class Problem:
         buffers = [Buffer(data=base64.b64encode(array.tobytes()).decode()) for array in self.arrays]
         self.packed = pack(self.manifest, Launch(self.cube_count, buffers))
 
-    def run(self, plan: simulator.Plan | None = None) -> RunResult:
+    def run(self, plan: simulator.Plan | None = None, on: simulator.Simulator | None = None) -> RunResult:
         budget = simulator.Budget(seconds=600)
-        return simulator.simulate(self.code.ptx, self.manifest, self.packed, budget, self.code.table, plan)
+        return (on or simulator).simulate(self.code.ptx, self.manifest, self.packed, budget, self.code.table, plan)
 
-    def seconds(self, plan: simulator.Plan | None = None) -> float:
-        """Of CPU time, to decode the PTX and run it."""
+    def seconds(self, plan: simulator.Plan | None = None, on: simulator.Simulator | None = None) -> float:
+        """Of CPU time, to decode the PTX and run it on NumPy, unless it is `on` a simulator that keeps it."""
         started = time.process_time()
-        result = self.run(plan)
+        result = self.run(plan, on)
         seconds = time.process_time() - started
         assert (result.status, result.findings) == ("ok", ())
         got = np.frombuffer(result.buffers[-1], np.float32)

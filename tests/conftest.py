@@ -30,12 +30,17 @@ def pytest_addoption(parser):
 
 @pytest.fixture(autouse=True, scope="session")
 def _both_engines(request):
-    with pytest.MonkeyPatch.context() as patch:
-        if request.config.getoption("--both-engines"):
-            from tests.support import engines  # It loads the simulator, which many tests do without.
-
-            patch.setattr("app.simulator.simulate", engines.Comparer().simulate)
+    if not request.config.getoption("--both-engines"):
         yield
+        return
+    from tests.support.engines import Comparer  # It loads the simulator, which many tests do without.
+
+    comparer = Comparer()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("app.simulator.simulate", comparer.simulate)
+        yield
+    with request.config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
+        print("", *(f"{count:6} {verdict}" for verdict, count in comparer.tally.most_common()), sep="\n")
 
 
 def pytest_collection_finish():

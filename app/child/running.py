@@ -84,7 +84,7 @@ def _run(
             packed = replace(packed, buffers=tuple(map(bytes, packed.buffers)))  # Another process gets them pickled.
             result = CONTEXTS.of(job.client).run(cubin, manifest, packed, seconds, request.repeat)
         else:
-            result = _simulate(builder, request, options, artifact, foreign, manifest, packed)
+            result = _simulate(builder, job, request, options, artifact, foreign, manifest, packed)
     buffers = []
     if result.buffers and request.wants_buffers:
         buffers = exchange.buffers(manifest, request.launch, packed, result)
@@ -100,8 +100,8 @@ def _run(
         warnings=placer.findings(result.warnings, RunWarning),
         checks=list(result.checks),
         schedules=None if request.schedules == 1 else result.schedules,
-        counters=placer.counters(result.counters) if result.counters and request.counters else None,
-        instructions=result.counters.totals["instructions"] if result.counters and request.count_instructions else None,
+        counters=placer.counters(result.counters) if result.counters else None,
+        instructions=_instructions(result) if request.count_instructions else None,
         buffers=buffers,
         stdout=result.stdout,
         truncated=result.truncated,
@@ -121,8 +121,14 @@ def _require_resident(manifest: Manifest, used: Resources, cube_count: Sequence[
         raise refuse(422, "launch-cube-count", f"{message} Launch fewer, or smaller ones.", "/launch/cube_count")
 
 
+def _instructions(result: RunResult) -> int | None:
+    """The counters scale those of a sample up."""
+    return result.counters.totals["instructions"] if result.counters else result.instructions
+
+
 def _simulate(
     builder: ArtifactMaker,
+    job: Job,
     request: RunRequest,
     asked: Options,
     artifact: Artifact,
@@ -137,12 +143,14 @@ def _simulate(
         seed=request.seed,
         validate=request.validates,
         check_overlap=request.check_overlap and not manifest.takes_args and not asked.overlapping_buffers,
-        counters=request.counters or request.count_instructions,
+        counters=request.counters,
+        counts_instructions=request.count_instructions,
         sample=request.sample,
         has_exact_sums=not request.quick_sums,
         form=request.kernel["format"] if request.kernel else artifact.manifest.abi,
         unwritten=unwritten_ranges(request.launch, packed),
         line_ops=artifact.line_ops,
+        allows_native=not job.has_crashed_running,
         on_progress=lambda finished, cubes: builder.parent.send(Progress(finished, cubes)),
     )
     ptx = artifact.outputs["ptx"].decode()

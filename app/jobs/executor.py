@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import structlog
+from msgspec.structs import replace
 
 from app.jobs.messages import (
     Built,
@@ -70,6 +71,8 @@ class Executor:
             heard = _Heard()
             if outcome := await self._attempt(job, turn, heard):
                 return outcome
+            if heard.run:
+                job = replace(job, has_crashed_running=True)
         return heard.if_it_crashes or gave_up()
 
     async def _attempt(self, job: Job, turn: Turn, heard: _Heard) -> Outcome | None:

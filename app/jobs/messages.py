@@ -50,6 +50,8 @@ class Job(Message, frozen=True):
     """A digest of the request's token. Only runs of one client share a CUDA context."""
     compiled: bool = False
     """Whether the choice of its GPU has already made machine code for this request."""
+    has_crashed_running: bool = False
+    """The simulator then does without its native engine, so that a fault there costs only one child."""
 
 
 class Lookup(Message, frozen=True):

@@ -61,5 +61,7 @@ class RunResult:
     """For each binding, from the simulator."""
     schedules: int | None = None
     """How many orders the simulator ran."""
+    instructions: int | None = None
+    """One for each that a plane executed, if the simulator was to count them."""
     counters: Counters | None = None
     """Each op has only its `op_number`."""

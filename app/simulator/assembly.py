@@ -52,7 +52,7 @@ class _Assembler:
         return sum(self.code.registers.dtypes[register].itemsize for register in registers)
 
     def _add_section(self, section: Section) -> None:
-        self.blocks.append(Block(len(self.blocks), steps=[*section.on_entry]))
+        self.blocks.append(Block(len(self.blocks), steps=[*section.on_entry], issued=len(section.issued)))
         for instruction in section.instructions:
             self._add(instruction)
         if section.branch:

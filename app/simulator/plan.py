@@ -19,6 +19,8 @@ class Plan:
     check_overlap: bool = False
     """Report bytes that are written through one binding and touched through another."""
     counters: bool = False
+    counts_instructions: bool = False
+    """That one total of the counters, at almost no cost."""
     sample: int | None = None
     """Run only this many cubes, and scale their counts up."""
     has_exact_sums: bool = True
@@ -30,5 +32,6 @@ class Plan:
     """By binding."""
     line_ops: Sequence[int | None] = ()
     """For NVRTC's code, the op of each line of the CUDA source. With a `SourceTable`, that of each site."""
+    allows_native: bool = True
     on_progress: Callable[[int, int], None] | None = None
     """Is told twice a second how many cubes have finished, and of how many. Each order counts them again."""

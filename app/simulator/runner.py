@@ -161,6 +161,7 @@ class _Attempt:
             meter=self.meter,
             stdout=self.stdout,
             has_exact_sums=plan.has_exact_sums,
+            counts_instructions=plan.counts_instructions,
             exact_sums=plan.exact_sums,
         )
         status, reason = self._to_its_end(partial(self._run_batches, shared, assembled.blocks, fills_the_chip), checks)
@@ -175,6 +176,7 @@ class _Attempt:
             truncated=self.stdout.truncated,
             reason=reason,
             unwritten=() if plan.sample else tuple(map(checks.marks.unwritten_in, buffers)),
+            instructions=self.meter.instructions if plan.counts_instructions and status == "ok" else None,
             counters=self._profile() if status == "ok" else None,
         )
         atomics = checks.atomic_order

@@ -126,8 +126,9 @@ class _Merged:
             self._warnings.add(replace(warning, seed=seed or None))
         reason = result.reason and (f"{result.reason} That was with the seed {seed}." if seed else result.reason)
         truncated = self.result.truncated or result.truncated
-        counters = self.result.counters if result.status == "ok" else None
-        self.result = replace(self.result, status=result.status, reason=reason, truncated=truncated, counters=counters)
+        if result.status != "ok":
+            self.result = replace(self.result, counters=None, instructions=None)
+        self.result = replace(self.result, status=result.status, reason=reason, truncated=truncated)
         self._orders += result.status != "inconclusive"
 
     def add_difference(self, difference: Finding, seed: int) -> None:

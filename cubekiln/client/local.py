@@ -15,6 +15,7 @@ class Settings(TypedDict, total=False):
     run_seconds: float | None
     run_steps: int | None
     run_buffers_mb: int | None
+    native_engine: Literal["auto", "always", "never"] | None
     job_memory_mb: int | None
     gpu: Literal["auto", "required", "off"] | None
 

@@ -29,7 +29,9 @@ def compare(options: dict, mutants: int, cases: list[dict]) -> tuple[list[str | 
     problems = []
     for case in cases:
         given = {name: case[name] for name in ("kernel", "target", "launch") if name in case}
-        body = json.dumps({**given, "options": options, "device": "simulator"}).encode()
+        body = json.dumps(
+            {**given, "options": options, "device": "simulator", "count_instructions": len(problems) % 2 == 1}
+        ).encode()
         problems.append(None)
         try:
             running.run(builder, Job("run", body))

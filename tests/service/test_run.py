@@ -1,11 +1,13 @@
 import base64
 import json
 import math
+import signal
 from functools import reduce
 
 import numpy as np
 import pytest
 
+from tests.support.daemons import eventually
 from tests.support.kernels import endless, example, launch, launch_of, places, scale, stores_then_loads
 
 
@@ -179,3 +181,14 @@ def test_an_endless_run_is_inconclusive(serve, budget):
     assert (answer["status"], answer["findings"]) == ("inconclusive", [])
     assert str(budget[1]) in answer["reason"].replace(",", "")
     assert simulate(server, scale(), launch())["status"] == "ok"
+
+
+def test_a_fault_in_native_code_costs_one_child(serve, clients):
+    def has_llvm(child):
+        return any("libllvmlite" in each.path for each in child.memory_maps())
+
+    server = serve("--native-engine", "always", "--run-seconds", 1.5)
+    answer = clients.submit(simulate, server, endless(), launch())
+    eventually(lambda: list(filter(has_llvm, server.children)))[0].send_signal(signal.SIGSEGV)
+    assert answer.result()["status"] == "inconclusive"
+    assert not any(map(has_llvm, server.children))

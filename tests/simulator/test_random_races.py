@@ -2,11 +2,15 @@
 
 import itertools
 import random
+from collections import Counter
+from functools import cache
 
 import numpy as np
 import pytest
 
 from app import simulator
+from app.simulator.native import accesses, shadow
+from tests.support.engines import DisagreementError, forced, on_both
 from tests.support.harness import build, ints, launch_of
 
 UNITS = 96
@@ -25,7 +29,7 @@ BARRIERS = {
 KINDS = [*ACCESSES, *BARRIERS]
 
 
-def interpreter(memory):
+def interpreter(memory, kinds=KINDS):
     """One kernel runs every program: `kinds` has its steps, and `places` the byte that each unit touches in each."""
     codes = {name: code for name, (code, _) in BARRIERS.items()} | {
         ("read", "byte"): "if (at >= 0) total += ((char*)m)[at];",
@@ -34,7 +38,9 @@ def interpreter(memory):
         ("write", "word"): "if (at >= 0) m[at / 4] = value * 0x01010101;",
         ("atomic", "word"): "if (at >= 0) atomicAdd(m + at / 4, 0);",
     }
-    cases = "\n".join(f"if (kinds[n] == {number}) {{ {codes[kind]} }}" for number, kind in enumerate(KINDS))
+    cases = "\n".join(
+        f"if (kinds[n] == {number}) {{ {codes[kind]} }}" for number, kind in enumerate(KINDS) if kind in kinds
+    )
     return f"""int total = 0, *m = {memory}; if (u < 2) m[u] = 0; __syncthreads();
     for (int n = 0; n < {STEPS}; n++) {{ int at = places[n * {UNITS} + u], value = values[n * {UNITS} + u]; {cases} }}
     out[i] = total;"""
@@ -79,3 +85,47 @@ def test_a_race_is_reported_if_and_only_if_there_is_one(memory):
         assert (result.status, kinds) == ("ok", {"race"} if wanted else set()), program
         races += wanted
     assert ROUNDS / 4 < races < ROUNDS * 3 / 4
+
+
+def verdicts_of_both_engines(memory, native):
+    """Values repeat, since equal writes are no race. With `g` alone, the cubes meet too."""
+    kinds = [kind for kind in KINDS if "two warps" not in kind]
+    buffers = {"kinds": ints(STEPS), "places": ints(STEPS * UNITS), "g": ints(4), "out": ints(2 * UNITS)}
+    buffers["values"] = ints(STEPS * UNITS)
+    reduction = (
+        'asm volatile("red.add.u32 [%0], 0;" :: "l"(m + at / 4) : "memory")'  # With no result, it is no polling.
+    )
+    body = interpreter(memory, kinds).replace("atomicAdd(m + at / 4, 0)", reduction)
+    ptx, manifest = build(body, UNITS, buffers, {"s": 2})
+    rng, verdicts = random.Random(memory), Counter()
+    for _ in range(ROUNDS // 2):
+        program = list(random_program(rng))
+        buffers["kinds"][:] = [KINDS.index(kind) for kind, _ in program]
+        buffers["places"][:] = [places.get(unit, -1) for _, places in program for unit in range(UNITS)]
+        buffers["values"][:] = np.repeat(rng.choices([0, 1], k=STEPS), UNITS)
+        verdicts[on_both(ptx, manifest, launch_of(rng.randint(1, 2), buffers), native=native)[1]] += 1
+    return verdicts
+
+
+@pytest.mark.parametrize("memory", ["s", "g"])
+def test_the_native_engine_calls_no_race_clean(memory):
+    verdicts = verdicts_of_both_engines(memory, forced())
+    assert verdicts.keys() == {"clean", "race"}
+    assert verdicts["clean"] > ROUNDS // 20
+
+
+@pytest.mark.parametrize(
+    ("method", "wrong"),
+    [
+        ("_scope_with", lambda visitor, record: record & 0),
+        ("join", lambda visitor, entry, form=0: None),
+    ],
+    ids=["all threads are one", "reads are forgotten"],
+)
+def test_a_check_planted_wrong_in_the_native_engine_is_caught(monkeypatch, method, wrong):
+    monkeypatch.setattr(shadow.Visitor, method, wrong)
+    monkeypatch.setattr("app.simulator.native.stand_ins.routine_for", cache(accesses.routine_for.__wrapped__))
+    planted = simulator.Simulator("always")
+    planted.engine = forced().engine
+    with pytest.raises(DisagreementError, match="findings"):
+        verdicts_of_both_engines("g", planted)

@@ -30,6 +30,7 @@ def on_both(ptx, manifest, launch, budget=None, table=None, plan=None, native=No
     native.engine.tally.clear()
     result = native.simulate(ptx, manifest, launch, budget, table, plan)
     verdict = next(iter(native.engine.tally), "not supported")
+    assert not verdict.startswith("error"), verdict
     has_native_sums = bool(re.search(r"\bw?g?mma(_async)?\.", ptx))
     if verdict == "clean" or has_native_sums:
         plain = simulate(ptx, manifest, launch, budget, table, plan)

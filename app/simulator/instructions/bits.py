@@ -118,7 +118,11 @@ def _find_nth(ins: Decoder) -> Step:
 
 def _reverse(ins: Decoder) -> Step:
     def reverse(a: Array) -> Array:
-        return np.packbits(np.unpackbits(a.byteswap().view(np.uint8)), bitorder="little").view(a.dtype)
+        bits = width = 8 * a.itemsize
+        while width := width // 2:
+            low_halves = (2**bits - 1) // (2**width + 1)
+            a = (a >> width) & low_halves | (a & low_halves) << width
+        return a
 
     return ins.compute(reverse, *[ins.choice("b32", "b64")] * 2)
 

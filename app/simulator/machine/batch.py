@@ -50,6 +50,7 @@ class Run:
     stdout: Stdout
     has_exact_sums: bool = True
     """Tensor cores sum as the target's do."""
+    counts_instructions: bool = False
     exact_sums: tensor_cores.ExactSums = tensor_cores.exact_sums
 
 

@@ -44,6 +44,9 @@ class Block:
     visible_line: int | None = None
     """Of its first effect outside its own thread."""
 
+    issued: int = 0
+    """The instructions that a plane is counted for on entering it."""
+
     @property
     def cost(self) -> int:
         """In the budget's steps."""

@@ -43,6 +43,8 @@ class Meter:
     def __init__(self, budget: Budget) -> None:
         self.budget = budget
         self.steps = 0
+        self.instructions = 0
+        """Those that planes have executed, if they are counted."""
         self.bytes = 0
         self.on_beat: Callable[[], None] | None = None
         """Called twice a second."""
@@ -64,6 +66,7 @@ class Meter:
     def start_again(self) -> None:
         """For another order of the same launch. Only its time goes on."""
         self.steps = 0
+        self.instructions = 0
         self.bytes = 0
 
     def count(self, steps: int) -> None:

@@ -162,6 +162,8 @@ class Scheduler:
                     self._enqueue(block.rank, group.lanes)
                     return
             is_admitted = False
+            if block.issued and batch.run.counts_instructions:
+                batch.meter.instructions += block.issued * len(group.plane_starts)
             if block.visible_line is not None and batch.barriers.waiting_count:
                 self._note_bypass(block, group.lanes)
             for step in block.steps:

@@ -5,7 +5,7 @@ addresses, the high words, and their rows of data. For a read-modify-write it pu
 """
 
 from enum import Enum, auto
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from app.simulator.machine.layout import LOCAL, PARAMETERS, REGION_SHIFT, SHARED
 from app.simulator.machine.threads import WARP
 from app.simulator.native import shadow
 from app.simulator.native.state import Cube, Machine, Plane, Region, Status
-from app.simulator.native.tracing.functions import Function, Variable, any_of, lowest_bit, to_flags, to_mask
+from app.simulator.native.tracing.functions import Function, any_of, lowest_bit, to_flags, to_mask
 from app.simulator.native.tracing.listing import WORD, Routine, Traced
 from app.simulator.native.tracing.values import lift
 
@@ -23,6 +23,8 @@ NUMBER_SHIFT = REGION_SHIFT - 32
 """From an address's high word to its region's number."""
 _U32 = np.dtype(np.uint32)
 _LANES = np.arange(WARP, dtype=_U32)
+_RUN = 8
+"""So many neighbouring lanes often read one item, or neighbouring ones, and can then load as one."""
 
 
 class Kind(Enum):
@@ -93,16 +95,21 @@ class _Accessor:
             return
         if self.kind in _WRITES:
             function.leave_if(region.is_written == 0, Status.OUTSIDE)
+        if self.kind in _STORES:
+            self.machine.idle_rounds = 0
         self.offsets = function.spill(offsets)
-        self.is_dense = ~any_of(offsets != offsets.element(self.first) + _LANES * _U32.type(self.size))
-        self.first_offset = self._offset(self.first)
-        if self.space in ("global", "shared"):
+        firsts = offsets[_LANES // _RUN * _RUN]
+        self.unlike_first = to_mask(offsets != firsts)
+        self.out_of_sequence = to_mask(offsets != firsts + _LANES % _RUN * _U32.type(self.size))
+        is_watched = self.space in ("global", "shared")
+        if is_watched:
             with function.when(region.is_written != 0):
-                self._check_races(offsets)
+                self._check_races()
         marks = region.marks
         with function.when(marks != 0):
             self._check_marks(marks)
-        self._move(region.data)
+        if not (is_watched and self.kind is Kind.STORE):
+            self._move(region.data)
 
     def _find_region(self) -> Region:
         machine, function = self.machine, self.function
@@ -141,7 +148,8 @@ class _Accessor:
     def _row(self, address: Traced) -> Traced:
         return self.function.load(address, self.word, self.words)
 
-    def _check_races(self, offsets: Traced) -> None:
+    def _check_races(self) -> None:
+        """A plain store is made here too, since each lane must see what those before it have stored."""
         function, region, kind = self.function, self.region, self.kind
         if kind is Kind.READ_ONLY_LOAD:
             function.leave(Status.RACE)
@@ -149,18 +157,30 @@ class _Accessor:
         writers, readers, atomics = region.writers, region.readers, region.atomics
         if self.space == "shared":
             writers = self._note_in_cube(writers, readers)
-        scope, lanes = function.word(shadow.THREAD), self.lanes
-        if kind is Kind.STORE:
-            is_one_write = self._stores_one_value(offsets)
-            scope = np.where(is_one_write, shadow.PLANE, scope)
-            lanes = np.where(is_one_write, lanes & -lanes, lanes)
-            rivals, own = [writers, readers, atomics], writers
-        elif kind is Kind.LOAD:
-            rivals, own = [writers, atomics], readers
-        else:
-            rivals, own = [writers, readers], atomics
-        visitor = shadow.Visitor(self.machine, self.plane, scope)
-        shadow.visit(visitor, region, lanes, self.offsets, self.size, rivals, own, kind is Kind.STORE)
+        own, *rivals = {
+            Kind.STORE: (writers, readers, atomics),
+            Kind.LOAD: (readers, writers, atomics),
+        }.get(kind, (atomics, writers, readers))
+        with function.when(writers | readers | atomics != 0):
+            visitor = shadow.Visitor(self.machine, self.plane)
+            shift, data = region.cell_shift, region.data
+            with function.each_bit(self.lanes) as lane:
+                visitor.become(lane)
+                offset = self._offset(lane)
+                if kind is Kind.STORE:
+                    row = self._row(self.rows + lane * self.size)
+                    changes_nothing = ~any_of(self._row(data + offset) != row)
+                    function.store(data + offset, row)
+                with function.count(offset >> shift, (offset + self.size) >> shift) as cell:
+                    for table in rivals:
+                        with function.when(table != 0):
+                            visitor.require_order(table + cell * WORD.itemsize)
+                    entry = own + cell * WORD.itemsize
+                    if kind is Kind.STORE:
+                        visitor.write(entry, self.size, changes_nothing, self.space == "shared")
+                    else:
+                        with function.when(own != 0):
+                            visitor.join(entry)
 
     def _note_in_cube(self, writers: Traced, readers: Traced) -> Traced:
         """Most kernels only read, or only write, shared memory between two barriers. Their reads then need no table.
@@ -177,36 +197,37 @@ class _Accessor:
         cube.last_write = now
         return writers
 
-    def _stores_one_value(self, offsets: Traced) -> Traced:
-        """Whether several lanes all store the same bytes to one place, which is no race among them."""
-        function, lanes = self.function, self.lanes
-        are_alike = Variable(function, (lanes & (lanes - 1) != 0) & ~any_of(offsets != offsets.element(self.first)))
-        with function.when(are_alike.value), function.each_bit(lanes) as lane:
-            differs = self._row(self.rows + lane * self.size) != self._row(self.rows + self.first * self.size)
-            are_alike.value = are_alike.value & ~any_of(differs)
-        return are_alike.value
+    def _gather(self, table: Traced, rows: Traced) -> None:
+        """Copy each lane's bytes."""
+        function = self.function
+        for start in range(0, WARP, _RUN):
+            run = ((1 << _RUN) - 1) << start
+            first, target = table + self._offset(function.word(start)), rows + start * self.size
+            shape = (_RUN, *self.words)
+            is_uniform, is_dense = self.unlike_first & run == 0, self.out_of_sequence & run == 0
+            with function.when(is_uniform):
+                function.store(target, lift(function, self._row(first), self.word, shape))
+            with function.when(is_dense):
+                function.store(target, function.load(first, self.word, shape))
+            with function.when(~is_uniform & ~is_dense), function.count(start, start + _RUN) as lane:
+                function.store(rows + lane * self.size, self._row(table + self._offset(lane)))
 
     def _check_marks(self, marks: Traced) -> None:
         function = self.function
         tag = self.region.tag.astype(np.uint8)
-        tags = lift(function, tag, tag.dtype, (self.size,)).view(self.word)
         if self.kind in (*LOADS, Kind.UPDATE):
-            wrong = Variable(function, tags ^ tags)
-            with function.count(0, WARP) as lane:
-                wrong.value = wrong.value | (self._row(marks + self._offset(lane)) ^ tags)
-            function.leave_if(any_of(wrong.value != 0), Status.UNDEFINED)
+            found = function.scratch(WARP * self.size)
+            self._gather(marks, found)
+            parts = (function.load(found, np.uint8, (WARP,), WARP * part) ^ tag for part in range(self.size))
+            function.leave_if(any_of(reduce(np.bitwise_or, parts) != 0), Status.UNDEFINED)
         else:
             with function.count(0, WARP) as lane:
-                function.store(marks + self._offset(lane), tags)
+                function.store(marks + self._offset(lane), lift(function, tag, tag.dtype, (self.size,)))
 
     def _move(self, data: Traced) -> None:
         function = self.function
         if self.kind in LOADS:
-            with function.when(self.is_dense):
-                function.store(self.rows, function.load(data + self.first_offset, np.uint8, (WARP * self.size,)))
-                function.leave(Status.GO_ON)
-            with function.count(0, WARP) as lane:
-                function.store(self.rows + lane * self.size, self._row(data + self._offset(lane)))
+            self._gather(data, self.rows)
             return
         with function.each_bit(self.lanes) as lane:
             if self.kind in _STORES:

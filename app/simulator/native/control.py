@@ -95,6 +95,7 @@ def cube_barrier(rank: int) -> Operation:
         cube = Cube(plane.cube)
         with code.when(cube.is_whole != 0):
             cube.floor = now
+            machine.idle_rounds = 0
         with code.when(cube.is_whole == 0):
             _require_the_rest_to_be_leaving(plane)
             park(machine, plane, plane.present, code.given(rank))

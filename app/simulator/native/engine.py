@@ -11,7 +11,7 @@ from app.simulator.native.launching import Care
 from app.simulator.native.linking import Executable
 from app.simulator.native.support import NotSupportedError
 from app.simulator.native.tracing.listing import Routine
-from app.simulator.native.translation import Translation
+from app.simulator.native.translation import Translation, Translator
 
 if TYPE_CHECKING:
     from app.simulator.native.library import Library
@@ -36,19 +36,14 @@ class Engine:
         self._library: Library | None = None
 
     def library_with(self, routines: Iterable[Routine], allowance: float) -> "Library | None":
-        """None if loading them would take more seconds than that. Raises `NotSupportedError`."""
-        routines = list(routines)
+        """None if loading all would take more seconds than that. It then loads some. Raises `NotSupportedError`."""
         started = time.thread_time()
         try:
             if self._library is None:
                 if allowance < _SECONDS_TO_START:
                     return None
                 self._library = self._start()
-            if time.thread_time() - started + self._library.seconds_to_load(routines) > allowance:
-                return None
-            for routine in routines:
-                self._library.address(routine)
-            return self._library
+            return self._library if self._library.load(routines, started + allowance) else None
         finally:
             self.credit -= time.thread_time() - started
 
@@ -75,6 +70,7 @@ class Kernel:
         """Why no launch of it can run natively."""
         self.care = Care()
         self.register_bytes: dict[bool, int] = {}
+        self.translator: Translator | None = None
         self.translation: Translation | None = None
         self.executable: Executable | None = None
         self.size = len(code.instructions)

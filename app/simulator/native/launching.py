@@ -52,7 +52,9 @@ class Launch:
         self._launch = launch
         self._arena = arena = Arena(meter)
         self._memory = GridMemory(layout, launch, plan.unwritten, translation.accesses, arena)
-        self._cube_lanes = round_up(grid.units, WARP) if translation.needs_planes else grid.units
+        self._counts_instructions = plan.counts_instructions
+        has_real_planes = translation.needs_planes or plan.counts_instructions
+        self._cube_lanes = round_up(grid.units, WARP) if has_real_planes else grid.units
         batch_cubes = min(batch_cubes, grid.cubes)
         cubes = batch_cubes
         if not (translation.order_matters or care.takes_whole_batches):
@@ -77,7 +79,7 @@ class Launch:
             "local_stride": own.local_stride,
             "transient": own.address,
             "transient_bytes": own.size,
-            "cube_threads": self._cube_lanes if translation.needs_planes else 0,
+            "cube_threads": self._cube_lanes if has_real_planes else 0,
             "cube_count_x": grid.cube_count[0],
             "cube_count_y": grid.cube_count[1],
             "cubes": grid.cubes,
@@ -127,4 +129,7 @@ class Launch:
         """Once it has `FINISHED`."""
         buffers = self._memory.buffers
         unwritten = tuple(map(self._memory.unwritten_in, buffers))
-        return RunResult("ok", buffers_after(buffers, self._launch), CHECKS, unwritten=unwritten)
+        instructions = int(self._machine["instructions"][0]) if self._counts_instructions else None
+        return RunResult(
+            "ok", buffers_after(buffers, self._launch), CHECKS, unwritten=unwritten, instructions=instructions
+        )

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import platform
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -19,9 +20,8 @@ _NEEDED_FEATURES = ("avx2", "fma", "f16c")
 _SPEED_LEVEL = 2
 _MOST_ROUTINES = 10_000
 """Loaded code cannot be freed, and each routine takes a few pages."""
-_SECONDS_TO_LOAD = 0.0003
-_SECONDS_TO_COMPILE = 0.008
-_SECONDS_FOR_EACH_WEIGHT = 0.00008
+_SECONDS_TO_COMPILE = 0.005
+_SECONDS_FOR_EACH_WEIGHT = 0.00018
 
 
 class _Ufunc(ctypes.Structure):
@@ -69,45 +69,31 @@ class Library:
         self._cache = ObjectCache(cache_folder)
         self._addresses: dict[str, int] = {}
 
-    def seconds_to_load(self, routines: Iterable[Routine]) -> float:
-        """An estimate."""
-        return sum(
-            _SECONDS_TO_LOAD
-            if self._cache.get(self._file_name(routine))
-            else _SECONDS_TO_COMPILE + routine.weight * _SECONDS_FOR_EACH_WEIGHT
-            for routine in self._missing(routines).values()
-        )
-
-    def _missing(self, routines: Iterable[Routine]) -> dict[str, Routine]:
-        missing: dict[str, Routine] = {}
+    def load(self, routines: Iterable[Routine], deadline: float) -> bool:
+        """As many as should be ready by that CPU time. Says whether that was all."""
         for routine in routines:
-            if routine.name not in self._addresses and routine.name not in missing:
-                missing |= self._missing(routine.callees) | {routine.name: routine}
-        return missing
-
-    def _file_name(self, routine: Routine) -> str:
-        return f"{self._host}-{routine.name}"
-
-    def address(self, routine: Routine) -> int:
-        if routine.name not in self._addresses:
+            if routine.name in self._addresses:
+                continue
+            if not self.load(routine.callees, deadline):
+                return False
             if len(self._addresses) >= _MOST_ROUTINES:
                 raise NotSupportedError("more routines in this process")
-            for callee in routine.callees:
-                self.address(callee)
-            self._loader.add_object_file(llvm.ObjectFileRef.from_data(self._object_code(routine)))
+            name = f"{self._host}-{routine.name}"
+            if (code := self._cache.get(name)) is None:
+                if time.thread_time() + _SECONDS_TO_COMPILE + routine.weight * _SECONDS_FOR_EACH_WEIGHT > deadline:
+                    return False
+                code = self._compile(routine)
+                self._cache.put(name, code)
+            self._loader.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._loader.finalize_object()
             self._addresses[routine.name] = self._loader.get_function_address(routine.name)
+        return True
+
+    def address(self, routine: Routine) -> int:
         return self._addresses[routine.name]
 
     def function(self, routine: Routine, parameters: int) -> Callable[..., int]:
         return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * parameters)(self.address(routine))
-
-    def _object_code(self, routine: Routine) -> bytes:
-        name = self._file_name(routine)
-        if (code := self._cache.get(name)) is None:
-            code = self._compile(routine)
-            self._cache.put(name, code)
-        return code
 
     def _compile(self, routine: Routine) -> bytes:
         module = llvm.parse_assembly(routine.text)

@@ -32,6 +32,7 @@ def link(translation: Translation, library: "Library") -> Executable:
     for block, record in zip(translation.blocks, blocks, strict=True):
         record["operations"] = len(words) * WORD.itemsize
         record["steps"] = block.cost
+        record["issued"] = block.issued
         record["resume_at"] = min([block.rank + 1, *block.successors])
         operations = translation.operations[block.rank]
         for operation, operands in zip(operations, translation.frame.operands[block.rank], strict=True):

@@ -130,4 +130,6 @@ class ForEachPlane(Operands):
             with self.when(lanes == ALL_LANES):
                 self.store(address, values)
             with self.when(lanes != ALL_LANES):
-                self.store(address, np.where(to_flags(lanes, WARP), values, self.load(address, values.dtype, (WARP,))))
+                # If LLVM saw that these are the old values, it would make a masked store, which is slow on some CPUs.
+                old = values.derive(f"load volatile {values.type}, ptr {self.pointer(address.text)}, align 1")
+                self.store(address, np.where(to_flags(lanes, WARP), values, old))

@@ -53,13 +53,14 @@ def park(machine: Machine, plane: Plane, lanes: Traced, rank: Traced) -> None:
 def _take_ready(machine: Machine, block: Block, rank: Traced) -> Traced:
     """Says whether any thread is there."""
     block.has_ready = 0
-    any_lanes = Variable(machine.function, machine.function.word(0))
+    planes = Variable(machine.function, machine.function.word(0))
     with machine.each_plane() as plane:
         queue = plane.queue(rank)
         plane.present = lanes = queue.ready
         queue.ready = 0
-        any_lanes.value = any_lanes.value | lanes
-    return any_lanes.value != 0
+        planes.value = planes.value + (lanes != 0)
+    machine.instructions = machine.instructions + planes.value * block.issued
+    return planes.value != 0
 
 
 def _run_block(machine: Machine, block: Block, rank: Traced) -> None:

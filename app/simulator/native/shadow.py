@@ -1,22 +1,25 @@
 """The native check for races. It may suspect one that is not there, and never misses one.
 
-Each cell of memory has a record of its last write, one for its reads and one for its atomics. A record has a time, a
-thread, and a scope: it stands for that thread alone, or for any of its plane, its cube or the grid. Only barriers of
-whole planes and cubes order two threads here. Fences do not.
-"""
+Each cell of memory has a record of its writes, one of its reads and one of its atomics. A record has a time, a thread,
+and a scope: it stands for that thread alone, or for any of its plane, its cube or the grid. Only barriers of whole
+planes and cubes order two threads here. Fences do not.
 
-from collections.abc import Sequence
+The engines run cubes in different orders, so each rule here holds whichever of two accesses comes first.
+"""
 
 import numpy as np
 
 from app.simulator.machine.threads import WARP
-from app.simulator.native.state import Cube, Machine, Plane, Region, Status
-from app.simulator.native.tracing.listing import WORD, Traced
+from app.simulator.native.state import Cube, Machine, Plane, Status
+from app.simulator.native.tracing.listing import Traced
 
-THREAD, PLANE, CUBE, GRID = range(4)
 MOST_THREADS = 1 << 32
+_THREAD, _PLANE, _CUBE, _GRID = range(4)
 _SCOPE_SHIFT = 32
-_TIME_SHIFT = 34
+_FORM_SHIFT = 34
+"""The form of a cell's writes is the logarithm of their size, as long as all have had one size and one value."""
+_MIXED = 7
+_TIME_SHIFT = 37
 
 
 def tick(machine: Machine) -> Traced:
@@ -27,83 +30,69 @@ def tick(machine: Machine) -> Traced:
 
 
 class Visitor:
-    """One thread, or with the scope `PLANE` several that act as one."""
+    """A thread of one plane. Each method takes the address of a record."""
 
-    def __init__(self, machine: Machine, plane: Plane, scope: Traced) -> None:
-        """Its `thread` is set for each lane."""
-        self.function = machine.function
-        self.first_thread = machine.first_thread + plane.first_lane
-        self.thread = self.first_thread
-        self._scope = scope
+    def __init__(self, machine: Machine, plane: Plane) -> None:
+        self._function = machine.function
+        self._first_thread = self._thread = machine.first_thread + plane.first_lane
         self._now = machine.now
         self._cube_first_thread = machine.first_thread + plane.cube_first_lane
         self._cube_threads = machine.cube_threads
         self._cube_floor = Cube(plane.cube).floor
         self._plane_floor = plane.floor
 
+    def become(self, lane: Traced) -> None:
+        self._thread = self._first_thread + lane
+
+    def require_order(self, entry: Traced) -> None:
+        record = self._function.load(entry)
+        with self._function.when(record != 0):
+            self._function.leave_if(~self._follows(record), Status.RACE)
+
+    def join(self, entry: Traced, form: int = 0) -> None:
+        """Whoever follows this thread also follows all that it follows, so only the others widen the scope."""
+        function = self._function
+        record = function.load(entry)
+        function.store(entry, self._record(_THREAD, form))
+        with function.when(record != 0), function.when(~self._follows(record)):
+            function.store(entry, self._record(self._scope_with(record), form))
+
+    def write(self, entry: Traced, size: int, changes_nothing: Traced, is_shared: bool) -> None:
+        """Writes need no order among them while all are alike. In shared memory, a cube barrier starts that anew."""
+        function = self._function
+        form = size.bit_length() - 1
+        record = function.load(entry)
+        if is_shared:
+            record = np.where(record >> _TIME_SHIFT < self._cube_floor, 0, record)
+        is_alike = changes_nothing & ((record >> _FORM_SHIFT) & _MIXED == form)
+        with function.when(record == 0):
+            function.store(entry, self._record(_THREAD, form))
+        with function.when(record != 0):
+            with function.when(is_alike):
+                self.join(entry, form)
+            with function.when(~is_alike):
+                self.require_order(entry)
+                function.store(entry, self._record(_THREAD, _MIXED))
+
     def _scope_with(self, record: Traced) -> Traced:
-        """The smallest that has both this visitor and all whom the record stands for."""
+        """The smallest that has both this thread and all whom the record stands for."""
         thread = record & (MOST_THREADS - 1)
         is_in_cube = _is_below(thread - self._cube_first_thread, self._cube_threads)
-        is_in_plane = _is_below(thread - self.first_thread, self.function.word(WARP))
-        nearest = np.where(
-            thread == self.thread, THREAD, np.where(is_in_plane, PLANE, np.where(is_in_cube, CUBE, GRID))
-        )
-        return np.maximum(np.maximum(nearest, self._scope), (record >> _SCOPE_SHIFT) & GRID)
+        is_in_plane = _is_below(thread - self._first_thread, self._function.word(WARP))
+        nearest = np.where(is_in_plane, _PLANE, np.where(is_in_cube, _CUBE, _GRID))
+        return np.maximum(np.where(thread == self._thread, _THREAD, nearest), (record >> _SCOPE_SHIFT) & _GRID)
 
-    def follows(self, record: Traced) -> Traced:
+    def _follows(self, record: Traced) -> Traced:
         """Whether it is ordered after every access that the record stands for."""
         scope = self._scope_with(record)
         time = record >> _TIME_SHIFT
-        by_plane = (scope <= PLANE) & (time < self._plane_floor)
-        by_cube = (scope <= CUBE) & (time < self._cube_floor)
-        return (scope == THREAD) | by_plane | by_cube
+        by_plane = (scope <= _PLANE) & (time < self._plane_floor)
+        by_cube = (scope <= _CUBE) & (time < self._cube_floor)
+        return (scope == _THREAD) | by_plane | by_cube
 
-    def require_order(self, entry: Traced) -> None:
-        record = self.function.load(entry)
-        with self.function.when(record != 0):
-            self.function.leave_if(~self.follows(record), Status.RACE)
-
-    def replace(self, entry: Traced) -> None:
-        self.function.store(entry, self._record(self._scope))
-
-    def join(self, entry: Traced) -> None:
-        """Whoever follows this visitor also follows all that it follows, so only the others widen the scope."""
-        record = self.function.load(entry)
-        self.replace(entry)
-        with self.function.when(record != 0), self.function.when(~self.follows(record)):
-            self.function.store(entry, self._record(self._scope_with(record)))
-
-    def _record(self, scope: Traced) -> Traced:
-        return (self._now << _TIME_SHIFT) | (scope << _SCOPE_SHIFT) | self.thread
+    def _record(self, scope: Traced, form: int) -> Traced:
+        return (self._now << _TIME_SHIFT) | (form << _FORM_SHIFT) | (scope << _SCOPE_SHIFT) | self._thread
 
 
 def _is_below(distance: Traced, limit: Traced) -> Traced:
     return distance.view(np.uint64) < limit.view(np.uint64)
-
-
-def visit(
-    visitor: Visitor,
-    region: Region,
-    lanes: Traced,
-    offsets: Traced,
-    size: int,
-    rivals: Sequence[Traced],
-    own: Traced,
-    is_write: bool,
-) -> None:
-    """Check the lanes' accesses against the `rivals` tables, and record them in their `own`. Any table may be 0."""
-    function = visitor.function
-    shift = region.cell_shift
-    any_table = own
-    for table in rivals:
-        any_table = any_table | table
-    with function.when(any_table != 0), function.each_bit(lanes) as lane:
-        visitor.thread = visitor.first_thread + lane
-        offset = function.load(offsets + 4 * lane, np.uint32).astype(WORD)
-        with function.count(offset >> shift, (offset + size) >> shift) as cell:
-            for table in rivals:
-                with function.when(table != 0):
-                    visitor.require_order(table + cell * WORD.itemsize)
-            with function.when(own != 0):
-                (visitor.replace if is_write else visitor.join)(own + cell * WORD.itemsize)

@@ -79,12 +79,13 @@ class Machine(Record):
     """Rises at each barrier."""
     has_parked = Field()
     idle_rounds = Field()
-    """Those that have ended since a thread exited, or an atomic changed memory."""
+    """Those that have ended since a thread exited or stored, an atomic changed memory, or a cube barrier opened."""
     steps = Field()
     """Of this slice."""
     trace = Field()
     """A hash of the blocks that this slice has run."""
     earlier_steps = Field()
+    instructions = Field()
     fuel = Field()
     """Steps until it pauses."""
 
@@ -101,6 +102,7 @@ class Block(Record):
     operations = Field()
     """Each has its routine's address, its own size, and its operands. A zero ends them."""
     steps = Field()
+    issued = Field()
     resume_at = Field()
     """The lowest rank at which threads can be waiting once it has run."""
     has_ready = Field()

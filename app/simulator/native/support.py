@@ -53,6 +53,7 @@ def suits(code: Code, launch: PackedLaunch, plan: Plan) -> bool:
         validate=plan.validate,
         check_overlap=plan.check_overlap,
         has_exact_sums=plan.has_exact_sums,
+        counts_instructions=plan.counts_instructions,
         form=plan.form,
         unwritten=plan.unwritten,
         line_ops=plan.line_ops,
@@ -61,6 +62,7 @@ def suits(code: Code, launch: PackedLaunch, plan: Plan) -> bool:
     overlap = any(len(allocation.offsets) > 1 for allocation in launch.allocations)
     return (
         plan == known
+        and all(launch.cube_count)
         and manifest.cluster_dim == (1, 1, 1)
         and not manifest.cooperative
         and not (plan.check_overlap and overlap)

@@ -22,7 +22,7 @@ from app.simulator.native.linking import Executable, link
 from app.simulator.native.scheduler import main_routine
 from app.simulator.native.state import Status
 from app.simulator.native.support import NotSupportedError, register_bytes_on_numpy, suits
-from app.simulator.native.translation import translate
+from app.simulator.native.translation import Translator
 from app.simulator.numerics.arrays import Array
 from app.simulator.numerics.tensor_cores import Summation, exact_sums
 from app.simulator.plan import Plan
@@ -33,7 +33,7 @@ _SHARE_OF_A_RUN = 0.3
 _PENALTY = 10
 """After native code has given up, NumPy must take this many times as long before it gets another try."""
 _SECONDS_TO_TRACE_SUMS = 0.02
-_SECONDS_TO_TRANSLATE = 0.0004
+_SECONDS_TO_TRANSLATE = 0.0005
 """For each instruction."""
 
 
@@ -57,13 +57,10 @@ class Takeover:
         self.spent = 0.0
         """On anything but NumPy."""
         self.may_try = not kernel.refusal and kernel.credit >= 0 and suits(kernel.code, launch, plan)
-        self.next_look = 0.0
-        """The allowance at which it is worth asking again."""
-        self.next_look_at_sums = 0.0
         meter.share_started = 1.0
 
     def run(self, on_numpy: Callable[[Plan], Outcome]) -> Outcome:
-        if self.engine.mode == "never":
+        if self.engine.mode == "never" or not self.plan.allows_native:
             return on_numpy(self.plan)
         try:
             self._consider()
@@ -99,8 +96,11 @@ class Takeover:
                 self._try(executable)
             else:
                 self.may_try = True
-        except NotSupportedError as error:
-            self.engine.tally[f"not supported: {error}"] += 1
+        except _OvertakenError:
+            raise
+        except Exception as error:  # Even after a bug of ours here, NumPy has the answer.
+            is_known = isinstance(error, NotSupportedError)
+            self.engine.tally[f"not supported: {error}" if is_known else f"error: {type(error).__name__}"] += 1
             if self.kernel.executable is None:
                 self.kernel.refusal = str(error)
         finally:
@@ -111,13 +111,16 @@ class Takeover:
         own, shared = self._allowance(kernel.credit), self._allowance(self.engine.credit)
         started = time.thread_time()
         if kernel.translation is None:
-            if own < kernel.size * _SECONDS_TO_TRANSLATE:
+            if own < (0 if kernel.translator else kernel.size * _SECONDS_TO_TRANSLATE):
                 return None
             self._register_bytes()
-            kernel.translation = translate(kernel.code)
-        if kernel.executable is None and shared >= self.next_look:
-            self.next_look = 1.2 * shared
-            routines = [main_routine(), *kernel.translation.routines]
+            kernel.translator = kernel.translator or Translator(kernel.code)
+            kernel.translation = kernel.translator.translate(started + own)
+            if kernel.translation is None:
+                return None
+            kernel.translator = None
+        if kernel.executable is None:
+            routines = [*kernel.translation.routines, main_routine()]
             if library := self.engine.library_with(routines, shared - (time.thread_time() - started)):
                 kernel.executable = link(kernel.translation, library)
         return kernel.executable
@@ -181,9 +184,8 @@ class Takeover:
         key = model, elements, depth
         if key not in self.engine.summers and self.engine.mode != "never":
             allowance = self._allowance(self.engine.credit)
-            if allowance < max(self.next_look_at_sums, _SECONDS_TO_TRACE_SUMS):
+            if allowance < _SECONDS_TO_TRACE_SUMS:
                 return None
-            self.next_look_at_sums = 1.2 * allowance
             started = time.thread_time()
             routine = sums.routine_for(*key)
             with suppress(NotSupportedError):

@@ -1,7 +1,9 @@
 """From a kernel's decoded steps to a list of operations for each block, by running the steps on traced arrays."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +18,7 @@ from app.simulator.native import control
 from app.simulator.native.accesses import ATOMICS, Access
 from app.simulator.native.frames import Frame, lay_out
 from app.simulator.native.operations import Operation
+from app.simulator.native.repeats import Repeats
 from app.simulator.native.stand_ins import TracedGroup, declare
 from app.simulator.native.state import Status
 from app.simulator.native.support import NotSupportedError
@@ -33,6 +36,7 @@ class Translation:
     blocks: list[Block]
     operations: list[list[Operation]]
     """For each block."""
+    routines: list[Routine]
     frame: Frame
     by_unit: dict[int, str]
     """The special registers that are filled in before the launch."""
@@ -41,28 +45,30 @@ class Translation:
     order_matters: bool
     """Threads meet through atomics, so they must take their turns as on the NumPy engine."""
 
-    @property
-    def routines(self) -> Iterator[Routine]:
-        return (operation.routine for operations in self.operations for operation in operations)
 
-
-def translate(code: Code) -> Translation:
-    """Raises `NotSupportedError`."""
-    return _Translator(code).translate()
-
-
-class _Translator:
+class Translator:
     def __init__(self, code: Code) -> None:
         self.code = code
         self.blocks = assemble(code).blocks
         self.instructions = {part: each for each in code.instructions for part in each.parts}
         self.routines: dict[str, Routine] = {}
+        self.steps: dict[Step, Operation] = {}
+        self.repeats = Repeats()
         self.ending: set[int] = set()
         for block in reversed(self.blocks):
             if not (block.steps or block.gate or block.selector) and self.ending.issuperset(block.successors):
                 self.ending.add(block.rank)
 
-    def translate(self) -> Translation:
+    def translate(self, deadline: float) -> Translation | None:
+        """None if that CPU time comes first, and another call then goes on. Raises `NotSupportedError`."""
+        with np.errstate(all="ignore"):
+            for step in (step for block in self.blocks for step in block.steps if step not in self.steps):
+                if time.thread_time() > deadline:
+                    return None
+                self.steps[step] = self._shared(self._of_step(step))
+            return self._finish()
+
+    def _finish(self) -> Translation:
         specials = self.code.registers.specials
         by_unit = {register: name for register, name in specials.items() if name.startswith(_BY_UNIT)}
         operations = [list(map(self._shared, self._of_block(block))) for block in self.blocks]
@@ -73,7 +79,14 @@ class _Translator:
         order_matters = polls or any(access.kind in ATOMICS for access in accesses)
         has_shared_memory = bool(self.code.layout.windows["shared"])
         return Translation(
-            self.blocks, operations, frame, by_unit, accesses, needs_planes or has_shared_memory, order_matters
+            self.blocks,
+            operations,
+            list(self.routines.values()),
+            frame,
+            by_unit,
+            accesses,
+            needs_planes or has_shared_memory,
+            order_matters,
         )
 
     def _shared(self, operation: Operation) -> Operation:
@@ -97,7 +110,7 @@ class _Translator:
         if block.gate:
             yield self._of_gate(block.gate, block.rank)
         for step in block.steps:
-            yield self._of_step(step)
+            yield self.steps[step]
         if not block.successors:
             yield control.retire()
         elif block.carried is not None:
@@ -119,14 +132,14 @@ class _Translator:
         """One that cannot be traced gives up when it is reached. If that is likely, the kernel is refused."""
         instruction = self.instructions[step]
         try:
-            with np.errstate(all="ignore"):
-                return self._traced(instruction, step)
+            trace = partial(self._traced, instruction, step)
+            return self.repeats.operation(instruction, trace) if len(instruction.parts) == 1 else trace()
         except Exception as error:
             traits = instruction.traits
             is_local = not (traits.spaces or traits.is_visible or traits.polls) and len(instruction.parts) == 1
             if is_local or instruction.opcode in _SELDOM_REACHED:
                 return control.give_up()
-            raise NotSupportedError(f"{instruction.statement.mnemonic}: {error!r}") from None
+            raise NotSupportedError(instruction.statement.mnemonic) from error
 
     def _traced(self, instruction: Instruction, step: Callable[[Any], None]) -> Operation:
         group = TracedGroup(self.code.registers)
