@@ -115,6 +115,11 @@ def _check_unwritten(given: Buffer, size: int) -> None:
         previous_end = end
 
 
+def _amount(size: int) -> str:
+    """In the unit of the limit's flag, where that is exact."""
+    return f"{size:,} bytes" if size % 2**20 else f"{size >> 20} MB"
+
+
 def _check_offset(given: Buffer) -> None:
     multiple = tensor_maps.address_multiple(given.tensor_map) if given.tensor_map else 1
     if (offset := given.offset or 0) < 0:
@@ -222,7 +227,7 @@ class _Packer:
 
     def _reserve(self, size: int, field: str) -> None:
         if self.used_bytes + size > self.max_bytes:
-            message = f"A launch's buffers may take {self.max_bytes:,} bytes in all."
+            message = f"A launch's buffers may take {_amount(self.max_bytes)} in all."
             raise Invalid("launch-too-large", f"{message} Use smaller ones, or raise `--run-buffers-mb`.", field)
         self.used_bytes += size
 

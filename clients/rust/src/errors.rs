@@ -11,10 +11,23 @@ pub(crate) fn failure(reason: String) -> ServerError {
     ServerError::Generic { reason, backtrace: BackTrace::default() }
 }
 
+/// `limit` is the service's own sentence.
+pub(crate) fn too_large(kernel: &str, buffer_bytes: usize, limit: &str) -> ServerError {
+    let megabytes = buffer_bytes.div_ceil(1 << 20);
+    let reason = format!("Kernel `{kernel}` did not run: its buffers take {megabytes} MB. {limit}");
+    LaunchError::OutOfMemory { reason, backtrace: BackTrace::default() }.into()
+}
+
+/// Autotuning expects to go on after a candidate is refused, as it can on a GPU.
+pub(crate) fn is_refusal(error: &ServerError) -> bool {
+    error.is_refusal() || matches!(error, ServerError::Launch(LaunchError::OutOfMemory { .. }))
+}
+
 /// A failed launch for the log. Our own messages name their kernel, and CubeCL's mostly do not.
 pub(crate) fn summary(kernel: &str, error: &ServerError) -> String {
     match error {
         ServerError::Generic { reason, .. }
+        | ServerError::Launch(LaunchError::OutOfMemory { reason, .. })
         | ServerError::Launch(LaunchError::CompilationError(CompilationError::Validation { reason, .. })) => {
             reason.clone()
         }

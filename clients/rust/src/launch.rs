@@ -1,40 +1,43 @@
 //! A launch in the service's form, and the way back for its buffers.
 
-use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use cubecl_server::{
     kernel::BufferIOAttr,
     server::{KernelArguments, KernelResource, ServerError, TensorMapMeta},
     tma::{OobFill, TensorMapFormat, TensorMapInterleave, TensorMapPrefetch, TensorMapSwizzle},
 };
-use cubekiln_core::answers::Buffer;
+use cubekiln_core::{
+    answers::Run,
+    launch::{Description, Launch},
+};
 use serde_json::{Value, json};
 
 use crate::{errors::failure, memory::Memory};
 
-pub(crate) fn to_json(
+pub(crate) fn load(
     cube_count: [u32; 3],
     arguments: &KernelArguments,
     memory: &mut Memory,
-) -> Result<Value, ServerError> {
-    let mut buffers = Vec::new();
-    for (binding, resource) in arguments.buffers().zip(&arguments.resources) {
-        // With these the service sees which bindings overlap, and how each is aligned.
-        let allocation = arguments.memory_ids().position(|id| id == binding.memory.id());
-        let mut buffer = json!({"allocation": allocation, "offset": binding.range().start});
-        buffer["data"] = BASE64.encode(memory.bytes(binding)?).into();
-        let unwritten = memory.unwritten(binding)?;
-        if !unwritten.is_empty() {
-            buffer["unwritten"] = json!(unwritten);
-        }
-        if let KernelResource::TensorMap(tensor) = resource {
-            buffer["tensor_map"] = tensor_map(&tensor.map)?;
-        }
-        buffers.push(buffer);
-    }
+) -> Result<Launch, ServerError> {
     let info: Vec<u8> = arguments.info.data.iter().flat_map(|word| word.to_ne_bytes()).collect();
-    let mut launch = json!({"cube_count": cube_count, "info": BASE64.encode(info)});
-    launch["buffers"] = buffers.into();
+    let mut launch = Launch::new(cube_count, &info);
+    for (binding, resource) in arguments.buffers().zip(&arguments.resources) {
+        let description = Description {
+            allocation: arguments.memory_ids().position(|id| id == binding.memory.id()).map(|first| first as u64),
+            offset: binding.range().start,
+            unwritten: memory.unwritten(binding)?,
+            tensor_map: match resource {
+                KernelResource::TensorMap(tensor) => Some(tensor_map(&tensor.map)?),
+                _ => None,
+            },
+        };
+        launch.bind(memory.bytes(binding)?, description);
+    }
     Ok(launch)
+}
+
+/// Whether a second run, on what the first left, must leave the same. So it is if a kernel reads nothing that it writes.
+pub(crate) fn is_idempotent(arguments: &KernelArguments, io: &[BufferIOAttr]) -> bool {
+    !io.iter().any(|usage| matches!(usage, BufferIOAttr::ReadWrite)) && !has_written_overlap(arguments, io)
 }
 
 /// Whether a binding that the kernel writes shares any bytes with another.
@@ -52,7 +55,7 @@ pub(crate) fn has_written_overlap(arguments: &KernelArguments, io: &[BufferIOAtt
 
 /// Copies the buffers that the kernel writes from a run's answer into `memory`.
 pub(crate) fn store(
-    answer: &[Buffer],
+    run: &Run,
     arguments: &KernelArguments,
     io: &[BufferIOAttr],
     memory: &mut Memory,
@@ -60,11 +63,8 @@ pub(crate) fn store(
     for (position, (binding, usage)) in arguments.buffers().zip(io).enumerate() {
         if usage.is_writable() {
             let lost = || failure(format!("The service lost buffer {position}."));
-            let after = answer.get(position).ok_or_else(lost)?;
-            let bytes = memory.bytes(binding)?;
-            let data = BASE64.decode(&after.data).ok().filter(|data| data.len() == bytes.len()).ok_or_else(lost)?;
-            bytes.copy_from_slice(&data);
-            memory.set_unwritten(binding, after.unwritten.as_deref().unwrap_or_default())?;
+            let unwritten = run.update(position, memory.bytes(binding)?).ok_or_else(lost)?;
+            memory.set_unwritten(binding, unwritten)?;
         }
     }
     Ok(())

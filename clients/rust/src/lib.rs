@@ -6,10 +6,12 @@
 mod autotune;
 mod definition;
 mod errors;
+mod exit;
 mod features;
 mod launch;
 mod launcher;
 mod memory;
+mod profiler;
 mod runtime;
 mod server;
 mod unreported;

@@ -20,13 +20,13 @@ use cubecl_server::{
     },
     storage::{BytesResource, BytesStorage, ManagedResource},
     stream::{ExecuteScope, FailureStore, ScopedOutcome, WriteScoped, failed_writing},
-    timestamp_profiler::TimestampProfiler,
 };
 
 use crate::{
-    Settings, errors, features,
+    Settings, autotune, errors, exit, features,
     launcher::Launcher,
     memory::Memory,
+    profiler::Profiler,
     runtime::environment_settings,
     unreported::{IS_DEVICE_THREAD, Unreported},
     version::{self, LaunchMode},
@@ -37,7 +37,7 @@ pub struct CubekilnServer {
     utilities: Arc<ServerUtilities>,
     memory: Memory,
     launcher: Launcher,
-    profiler: TimestampProfiler,
+    profiler: Profiler,
     /// Each stream's first failure since its last sync.
     faults: HashMap<StreamId, ServerError>,
     /// Each stream's first failure that no buffer carries, for its next read or sync. A refused kernel has only its
@@ -49,6 +49,8 @@ pub struct CubekilnServer {
 
 impl CubekilnServer {
     pub(crate) fn new(device: DeviceId, settings: &Settings) -> Self {
+        exit::install_handler();
+        autotune::take_one_sample();
         let properties = features::device_properties(settings.target);
         let logger = Arc::new(ServerLogger::default());
         let memory = Memory::new(properties.memory.clone(), logger.clone());
@@ -60,7 +62,7 @@ impl CubekilnServer {
             utilities: Arc::new(utilities),
             memory,
             launcher: Launcher::new(settings),
-            profiler: TimestampProfiler::default(),
+            profiler: Profiler::new(),
             faults: HashMap::new(),
             unclaimed: HashMap::new(),
             unreported: settings.fails_on_findings().then(|| Unreported::watch(device)),
@@ -83,8 +85,7 @@ impl CubekilnServer {
     fn announce(&mut self, kernel: &KernelId, error: ServerError, unclaimed: bool, stream: StreamId) {
         let summary = errors::summary(kernel.short_name(), &error);
         self.launcher.log.say(&summary);
-        // Autotuning expects to go on after a candidate is refused, as it can on a GPU.
-        let is_expected = error.is_refusal();
+        let is_expected = errors::is_refusal(&error);
         if let Some(unreported) = self.unreported.as_ref().filter(|_| !is_expected) {
             unreported.add(&error, summary);
         }
@@ -139,8 +140,12 @@ impl Server for CubekilnServer {
             CubeCount::Static(..) => None,
         };
         let inputs = arguments.buffers_read(Some(&io)).chain(count_buffer);
-        let outcome = ExecuteScope::launching(self, id.clone(), stream, inputs, outputs)
-            .execute(|server| server.launcher.run(&id, &*kernel, cube_count?, &arguments, &mut server.memory));
+        let outcome = ExecuteScope::launching(self, id.clone(), stream, inputs, outputs).execute(|server| {
+            let is_timed = server.profiler.is_timing();
+            let cost = server.launcher.run(&*kernel, cube_count?, &arguments, &mut server.memory, is_timed)?;
+            server.profiler.advance(cost);
+            Ok(())
+        });
         if let ScopedOutcome::Failed(error) = outcome {
             self.announce(&id, error, unclaimed, stream);
         }
@@ -246,7 +251,7 @@ impl WriteScoped for CubekilnServer {
     }
 
     fn on_failure(&mut self, _stream: StreamId, error: &ServerError) {
-        self.profiler.failure(error);
+        self.profiler.fail(error);
     }
 }
 

@@ -1,31 +1,21 @@
-//! Fails the process, as it ends, for each failed launch that no read or sync ever reported.
+//! The failed launches that no read or sync ever reported, which fail the process as it ends.
 
 use std::{
     cell::Cell,
     collections::HashSet,
-    ffi::c_int,
-    sync::{Arc, Mutex, MutexGuard, Once, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
 };
 
 use cubecl_common::device::DeviceId;
 use cubecl_server::{client::Client, server::ServerError};
-use cubekiln_core::log::Log;
 
 use crate::CubekilnServer;
-
-/// That of a panic, and so of a failed test.
-const EXIT_CODE: c_int = 101;
 
 static DEVICES: Mutex<Vec<(DeviceId, Unreported)>> = Mutex::new(Vec::new());
 
 thread_local! {
     pub(crate) static IS_DEVICE_THREAD: Cell<bool> = const { Cell::new(false) };
-}
-
-unsafe extern "C" {
-    safe fn atexit(handler: extern "C" fn()) -> c_int;
-    safe fn _exit(code: c_int) -> !;
 }
 
 /// One device's failures. Launches that fail in the same words count as one.
@@ -41,8 +31,6 @@ struct Failures {
 
 impl Unreported {
     pub fn watch(device: DeviceId) -> Self {
-        static HANDLER: Once = Once::new();
-        HANDLER.call_once(|| assert_eq!(atexit(fail_if_any), 0, "the C library has no room for an exit handler"));
         let unreported = Self::default();
         lock(&DEVICES).push((device, unreported.clone()));
         unreported
@@ -70,19 +58,17 @@ impl Unreported {
     }
 }
 
-extern "C" fn fail_if_any() {
+/// For the exit handler. None if there are none.
+pub(crate) fn list() -> Option<String> {
     // A panic hook may end the process from a device's thread, which would then wait for itself.
-    if !IS_DEVICE_THREAD.get() {
+    if !IS_DEVICE_THREAD.get() && !lock(&DEVICES).is_empty() {
         // This thread's locals are gone by now, and CubeCL needs its own.
         let _ = thread::Builder::new().spawn(run_queued_launches).map(thread::JoinHandle::join);
     }
     let summaries: Vec<_> = lock(&DEVICES).iter().flat_map(|(_, unreported)| unreported.summaries()).collect();
-    if !summaries.is_empty() {
-        let heading = "The process fails, because no read or sync reported these launches:";
-        let remedy = "Mend them, or expect their errors from a read or a sync. CUBEKILN_STRICT=0 turns this off.";
-        Log::default().say(&format!("{heading}\n\n{}\n\n{remedy}", summaries.join("\n\n")));
-        _exit(EXIT_CODE);
-    }
+    let heading = "The process fails, because no read or sync reported these launches:";
+    let remedy = "Mend them, or expect their errors from a read or a sync. CUBEKILN_STRICT=0 turns this off.";
+    (!summaries.is_empty()).then(|| format!("{heading}\n\n{}\n\n{remedy}", summaries.join("\n\n")))
 }
 
 /// CubeCL holds launches back until something waits for the device, so a program's last ones have yet to run.

@@ -6,6 +6,8 @@ mod autotune;
 mod definition;
 #[path = "../../src/errors.rs"]
 mod errors;
+#[path = "../../src/exit.rs"]
+mod exit;
 #[path = "../../src/features.rs"]
 mod features;
 #[path = "../../src/launch.rs"]
@@ -14,6 +16,8 @@ mod launch;
 mod launcher;
 #[path = "../../src/memory.rs"]
 mod memory;
+#[path = "../../src/profiler.rs"]
+mod profiler;
 #[path = "../../src/runtime.rs"]
 mod runtime;
 #[path = "../../src/server.rs"]

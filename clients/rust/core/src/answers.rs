@@ -2,7 +2,11 @@
 //!
 //! A newer service may add fields, and names to any list. So a name is a `String` here, and never an enum.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
+
+use crate::binary;
 
 #[derive(Deserialize)]
 pub(crate) struct Problem {
@@ -82,15 +86,36 @@ pub struct Run {
     pub device: String,
     pub status: String,
     pub reason: Option<String>,
-    pub buffers: Vec<Buffer>,
+    buffers: Vec<Buffer>,
     pub findings: Vec<Finding>,
     #[serde(default)]
     pub warnings: Vec<Finding>,
     pub stdout: String,
     pub truncated: bool,
+    instructions: Option<u64>,
+    kernel_ms: Option<f64>,
+    /// The whole answer, for its attachment.
+    #[serde(skip)]
+    pub(crate) body: Vec<u8>,
 }
 
 impl Run {
+    /// The kernel's time on a GPU. On the simulator, a nanosecond for each instruction that was counted.
+    pub fn cost(&self) -> Duration {
+        let on_a_gpu = self.kernel_ms.and_then(|ms| Duration::try_from_secs_f64(ms / 1e3).ok());
+        on_a_gpu.unwrap_or(Duration::from_nanos(self.instructions.unwrap_or_default()))
+    }
+
+    /// Brings a binding's bytes up to date, and gives the ranges that are still unwritten. None if the answer lacks it.
+    pub fn update(&self, position: usize, contents: &mut [u8]) -> Option<&[[u64; 2]]> {
+        let after = self.buffers.get(position).filter(|after| after.size == contents.len())?;
+        if let Some(at) = after.at {
+            let (_, attachment) = binary::split(&self.body)?;
+            contents.copy_from_slice(attachment.get(at..)?.get(..after.size)?);
+        }
+        Some(after.unwritten.as_deref().unwrap_or_default())
+    }
+
     /// The number of each op that a finding or a warning names, and the field for its source.
     pub fn places(&mut self) -> impl Iterator<Item = (usize, &mut Option<Source>)> {
         let places = self.findings.iter_mut().chain(&mut self.warnings).flat_map(|finding| {
@@ -102,11 +127,11 @@ impl Run {
 }
 
 #[derive(Deserialize)]
-pub struct Buffer {
-    /// In base64.
-    pub data: String,
-    /// The ranges of bytes that nothing has written yet.
-    pub unwritten: Option<Vec<[u64; 2]>>,
+struct Buffer {
+    size: usize,
+    /// In the attachment, unless its bytes are still those that were sent.
+    at: Option<usize>,
+    unwritten: Option<Vec<[u64; 2]>>,
 }
 
 #[derive(Deserialize)]

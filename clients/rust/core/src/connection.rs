@@ -1,19 +1,20 @@
 //! HTTP to the service, with its timeouts and retries.
 
 use std::{
-    io::ErrorKind,
+    io::{ErrorKind, Read, Write},
     sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
 };
 
+use flate2::{Compression, write::GzEncoder};
 use ureq::{
-    Agent, Body, Error, RequestBuilder, Timeout,
+    Agent, Body, Error, RequestBuilder, SendBody, Timeout,
     http::{Response, StatusCode},
     tls::TlsConfig,
 };
 
-use crate::{Settings, answers::Problem, log::Log};
+use crate::{Settings, answers::Problem, binary, log::Log};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const QUICK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -21,6 +22,12 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// For this long after a request has given up, the next goes out only if the service is healthy again. Otherwise each
 /// of a program's kernels would wait out the same outage.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(60);
+/// A shorter text fits in one packet as it is.
+const COMPRESSED_FROM_BYTES: usize = 1 << 10;
+/// In a debug build, this level gives a tenth of a kernel's text in little more time than the lowest takes.
+const COMPRESSION: Compression = Compression::new(3);
+/// Before it sends more than this, a request gives the service the chance to refuse it.
+const ANNOUNCED_FROM_BYTES: usize = 64 << 20;
 const TRANSIENT: [StatusCode; 4] = [
     StatusCode::TOO_MANY_REQUESTS,
     StatusCode::BAD_GATEWAY,
@@ -44,6 +51,27 @@ pub(crate) struct Answer {
     pub status: StatusCode,
     pub body: Vec<u8>,
     retry_after: Option<Duration>,
+}
+
+/// A request's body, in two parts so that a launch's buffers are not copied into it.
+pub(crate) struct Payload<'a> {
+    media_type: &'static str,
+    is_gzip: bool,
+    head: Vec<u8>,
+    attachment: &'a [u8],
+}
+
+impl<'a> Payload<'a> {
+    pub fn json(text: &str) -> Self {
+        let is_gzip = text.len() >= COMPRESSED_FROM_BYTES;
+        let head = if is_gzip { gzip(text.as_bytes()) } else { text.into() };
+        Self { media_type: "application/json", is_gzip, head, attachment: &[] }
+    }
+
+    /// It is not compressed: most buffers hold floats, which would take long and shrink little.
+    pub fn binary(json: &str, attachment: &'a [u8]) -> Self {
+        Self { media_type: binary::MEDIA_TYPE, is_gzip: false, head: binary::head(json), attachment }
+    }
 }
 
 struct Outage {
@@ -77,14 +105,14 @@ impl Connection {
         read(&url, request.call()).map_err(|error| unreachable(&url, &error))
     }
 
-    /// Tries again while the service is busy or restarting. No route that we call has a side effect.
-    pub fn post(&self, path: &str, body: &str) -> Result<Answer, String> {
+    /// A POST, or with no payload a GET. It is tried again while the service is busy or restarting, since no route that
+    /// we call has a side effect.
+    pub fn ask(&self, path: &str, payload: Option<&Payload>) -> Result<Answer, String> {
         self.check_outage()?;
         let url = format!("{}{path}", self.url);
         let mut first_failure = None;
         loop {
-            let request = self.prepared(self.agent.post(&url).content_type("application/json"), self.timeout);
-            let (cause, pause) = match read(&url, request.send(body)) {
+            let (cause, pause) = match read(&url, self.attempt(&url, payload)) {
                 Ok(answer) if !TRANSIENT.contains(&answer.status) => return Ok(answer),
                 Ok(answer) => (answer.describe(), answer.retry_after.unwrap_or_default().max(RETRY_PAUSE)),
                 Err(Error::Timeout(step)) if step != Timeout::Connect => {
@@ -105,6 +133,21 @@ impl Connection {
             self.log.say(&format!("{cause} Trying again for up to {seconds} s."));
             thread::sleep(pause.min(left));
         }
+    }
+
+    fn attempt(&self, url: &str, payload: Option<&Payload>) -> Result<Response<Body>, Error> {
+        let Some(Payload { media_type, is_gzip, head, attachment }) = payload else {
+            return self.prepared(self.agent.get(url), self.timeout).call();
+        };
+        let length = head.len() + attachment.len();
+        let mut request = self.agent.post(url).content_type(*media_type).header("Content-Length", length);
+        if *is_gzip {
+            request = request.header("Content-Encoding", "gzip");
+        }
+        if length > ANNOUNCED_FROM_BYTES {
+            request = request.header("Expect", "100-continue");
+        }
+        self.prepared(request, self.timeout).send(SendBody::from_reader(&mut head.as_slice().chain(*attachment)))
     }
 
     fn prepared<B>(&self, mut request: RequestBuilder<B>, timeout: Duration) -> RequestBuilder<B> {
@@ -144,6 +187,11 @@ impl Answer {
             None => format!("{url} answered {status}."),
         }
     }
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), COMPRESSION);
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("a vector takes any bytes")
 }
 
 fn read(url: &str, response: Result<Response<Body>, Error>) -> Result<Answer, Error> {

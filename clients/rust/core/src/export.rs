@@ -3,26 +3,51 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::Path,
+    path::{self, Path},
     process,
     sync::atomic::{AtomicU64, Ordering},
 };
 
 use serde::Serialize;
-use serde_json::Value;
 
-use crate::kernel::Kernel;
+use crate::{Settings, kernel::Kernel, launch::Launch};
 
 /// Leaves room for an extension in the 255 bytes that file systems allow.
 const MAX_STEM_CHARS: usize = 200;
+/// A folder of their own keeps each kernel's name to one launch, for `cubekiln check` and for patterns in a shell.
+const FAILED_LAUNCHES: &str = "failed";
 
 pub fn kernel(folder: &Path, name: &str, kernel: &Kernel) -> Result<(), String> {
     save(folder, name, "json", kernel)
 }
 
 /// A launch is JSON too, but `cubekiln compile` takes every `.json` file in a folder for a kernel.
-pub fn launch(folder: &Path, name: &str, launch: &Value) -> Result<(), String> {
-    save(folder, name, "launch", launch)
+pub fn launch(folder: &Path, name: &str, launch: &Launch) -> Result<(), String> {
+    save(folder, name, "launch", &launch.as_file())
+}
+
+/// Keeps a launch of an exported kernel under a name that no other has, and gives the command that replays it.
+pub fn failed_launch(
+    folder: &Path,
+    name: &str,
+    launch: &Launch,
+    settings: &Settings,
+    check_overlap: bool,
+) -> Result<String, String> {
+    let folder = path::absolute(folder).unwrap_or_else(|_| folder.into());
+    let extension = format!("{}.launch", &launch.hash().to_hex()[..8]);
+    save(&folder.join(FAILED_LAUNCHES), name, &extension, &launch.as_file())?;
+    let stem = stem(name);
+    let files = [folder.join(format!("{stem}.json")), folder.join(FAILED_LAUNCHES).join(format!("{stem}.{extension}"))];
+    let mut words = Vec::from(files.map(|file| file.display().to_string()));
+    words.extend(settings.run_flags());
+    words.extend(check_overlap.then(|| "--check-overlap".into()));
+    Ok(format!("cubekiln run {}", Vec::from_iter(words.iter().map(|word| for_a_shell(word))).join(" ")))
+}
+
+fn for_a_shell(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 /// The name of a kernel's files, less their extensions.

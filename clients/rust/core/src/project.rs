@@ -1,6 +1,7 @@
-//! The Rust that a report may quote. A kernel can name any file, and a report may end up in a public log.
+//! The user's project: which crates are its own, and which Rust a report may quote.
 
 use std::{
+    collections::HashSet,
     env, fs,
     path::{Path, PathBuf},
 };
@@ -27,7 +28,19 @@ impl Project {
         Self { roots: ancestors.filter(|folder| folder.join(LOCK_FILE).is_file()).map(Path::to_owned).collect() }
     }
 
+    /// Those from a registry or from git, as Rust spells their names. A dependency by path is the user's to mend.
+    pub fn third_party_crates(&self) -> HashSet<String> {
+        let locked: Option<Vec<Package>> = self.roots.first().and_then(|root| packages_in(&root.join(LOCK_FILE)));
+        let names = |has_source: bool| -> HashSet<_> {
+            let packages = locked.iter().flatten().filter(|package| package.source.is_some() == has_source);
+            packages.map(|package| package.name.replace('-', "_")).collect()
+        };
+        &names(true) - &names(false)
+    }
+
     /// The text of a `.rs` file in the project or in one of its dependencies. A link counts as what it leads to.
+    ///
+    /// A kernel can name any file, and a report may end up in a public log.
     pub fn read(&self, file: &str) -> Option<String> {
         // Cargo names a file from the workspace's root.
         let root = self.roots.first()?;
@@ -46,9 +59,11 @@ struct CargoFile<P> {
     package: P,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize)]
 struct Package {
     name: String,
+    /// In a lock file, for all but the workspace's members and dependencies by path.
+    source: Option<String>,
 }
 
 /// By the nearest `Cargo.toml`, whether that is in a registry's folder, a git checkout or a path of the user's.
@@ -58,7 +73,8 @@ fn package_of(file: &Path) -> Option<Package> {
 }
 
 fn is_locked(package: &Package, root: &Path) -> bool {
-    packages_in::<Vec<Package>>(&root.join(LOCK_FILE)).is_some_and(|locked| locked.contains(package))
+    let locked: Vec<Package> = packages_in(&root.join(LOCK_FILE)).unwrap_or_default();
+    locked.iter().any(|each| each.name == package.name)
 }
 
 fn packages_in<P: DeserializeOwned>(file: &Path) -> Option<P> {

@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{Target, answers::Run};
 
-/// What a service with default limits may take over one compile and one run.
-const TIMEOUT: Duration = Duration::from_secs(180);
+/// What a service with default limits may take over one compile and one run, on a busy machine.
+const TIMEOUT: Duration = Duration::from_secs(600);
 const RETRY_FOR: Duration = Duration::from_secs(60);
 const MAX_SECONDS: f64 = 1e6;
 
@@ -61,7 +61,7 @@ pub struct Settings {
     pub schedules: Option<u32>,
     /// `CUBEKILN_SEED`: the one order to run every launch in, as a finding gave it.
     pub seed: Option<u32>,
-    /// `CUBEKILN_EXPORT`: a folder to write each kernel and its first launch to.
+    /// `CUBEKILN_EXPORT`: a folder to write each kernel to, with its first launch and those that fail.
     pub export: Option<PathBuf>,
     /// `CUBEKILN_OPTIONS`: the service's compile options.
     pub options: Map<String, Value>,
@@ -69,7 +69,8 @@ pub struct Settings {
     pub bundle: Option<PathBuf>,
     /// `CUBEKILN_KERNEL_CACHE`: a folder, or `off`.
     pub kernel_cache: KernelCache,
-    /// `CUBEKILN_VERBOSE`: the back end says where each kernel came from, and how long that took.
+    /// `CUBEKILN_VERBOSE`: the runtime shows the warnings of other crates' kernels. The back end says where each kernel
+    /// came from, and how long that took.
     pub verbose: bool,
 }
 
@@ -178,6 +179,21 @@ impl Settings {
         let needs_the_simulator = self.device == RunOn::Auto && !fields.is_empty();
         fields.insert("device".into(), json!(if needs_the_simulator { RunOn::Simulator } else { self.device }));
         fields
+    }
+
+    /// The flags with which `cubekiln run` compiles and checks as this client does.
+    pub(crate) fn run_flags(&self) -> Vec<String> {
+        let mut fields = Map::from_iter([("target".into(), json!(self.target.to_string()))]);
+        fields.extend(self.options.clone());
+        fields.extend(self.run_fields());
+        fields.extend(self.pedantic.then(|| ("pedantic".into(), json!(true))));
+        let flag = |(field, value): (String, Value)| match (field.replace('_', "-"), value) {
+            (name, Value::Bool(true)) => format!("--{name}"),
+            (name, Value::Bool(false)) => format!("--no-{name}"),
+            (name, Value::String(text)) => format!("--{name}={text}"),
+            (name, number) => format!("--{name}={number}"),
+        };
+        fields.into_iter().map(flag).collect()
     }
 
     pub fn fails_on_findings(&self) -> bool {

@@ -6,10 +6,13 @@ use std::{
     slice,
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
-use cubekiln_core::report;
+use cubekiln_core::{
+    launch::{Description, Launch},
+    report,
+    service::Extras,
+};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     device::{MAX_BLOCK_THREADS, MAX_GRID, has_registers_for},
@@ -144,30 +147,26 @@ impl Arguments {
 
 /// Any finding fails the launch, since this driver serves only tests.
 fn simulate(function: &Function, grid: [u32; 3], arguments: &Arguments, memory: &mut Memory) -> Outcome {
-    let mut buffers = Vec::new();
+    let mut launch = Launch::new(grid, &arguments.info);
     for bound in &arguments.buffers {
-        let mut buffer = json!({"data": BASE64.encode(memory.at(bound.address, bound.length)?)});
+        let mut description = Description { tensor_map: bound.tensor_map.clone(), ..Description::default() };
         if bound.length > 0 {
             let (start, _) = memory.rest_of(bound.address)?;
-            buffer["allocation"] = start.into();
-            buffer["offset"] = (bound.address - start).into();
+            description.allocation = Some(start);
+            description.offset = bound.address - start;
         }
-        if let Some(map) = &bound.tensor_map {
-            buffer["tensor_map"] = map.clone();
-        }
-        buffers.push(buffer);
+        launch.bind(memory.at(bound.address, bound.length)?, description);
     }
-    let launch = json!({"cube_count": grid, "buffers": buffers, "info": BASE64.encode(&arguments.info)});
     let name = &function.name;
     let Simulated { kernel, key, .. } = function.simulated()?;
     let run = SIMULATOR
-        .run(key, kernel, SETTINGS.target, &launch, true)
+        .run(key, kernel, SETTINGS.target, &launch, Extras { check_overlap: true, count_instructions: false })
         .map_err(|error| Fault(Status::InvalidValue, report::failed_call(name, "run", &error)))?;
     let _ = io::stdout().write_all(run.stdout.as_bytes());
     let is_clean = run.status == "ok" && run.findings.is_empty();
     check(is_clean, Status::LaunchFailed, &report::trouble(name, &run).unwrap_or_default())?;
-    for (bound, after) in arguments.buffers.iter().zip(&run.buffers) {
-        memory.at(bound.address, bound.length)?.copy_from_slice(&BASE64.decode(&after.data).expect("base64"));
+    for (position, bound) in arguments.buffers.iter().enumerate() {
+        run.update(position, memory.at(bound.address, bound.length)?).expect("a clean run has every buffer");
     }
     Ok(())
 }

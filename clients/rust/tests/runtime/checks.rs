@@ -62,21 +62,6 @@ fn validate_finds_the_overrun_that_a_guard_hides() {
     assert_mentions(&overrun(true).unwrap_err(), &["out-of-bounds"]);
 }
 
-/// With no barrier, the first plane may read the count before the others have added to it. Two atomics never race.
-#[cube(launch)]
-fn count_units(counter: &mut [Atomic<u32>], total: &mut [u32]) {
-    counter[0].fetch_add(1);
-    if UNIT_POS == 0 {
-        total[0] = counter[0].load();
-    }
-}
-
-fn counted(client: &Client) -> Result<Vec<u32>, String> {
-    let [counter, total] = [(); 2].map(|()| upload(client, &[0]));
-    count_units::launch(client, CubeCount::new_single(), CubeDim::new_1d(256), whole(&counter), whole(&total));
-    download(client, &total)
-}
-
 #[test]
 fn a_result_that_depends_on_the_order_fails_only_a_pedantic_client_and_its_seed_replays_it() {
     let first_order = counted(&client(|_| ())).unwrap();

@@ -43,3 +43,29 @@ pub fn launch_reverse(client: &Client, barrier: bool) -> Handle {
     reverse::launch(client, CubeCount::new_single(), CubeDim::new_1d(64), whole(&values), barrier);
     values
 }
+
+#[cube(launch)]
+fn double_into(input: &[u32], output: &mut [u32]) {
+    if ABSOLUTE_POS < input.len() {
+        output[ABSOLUTE_POS] = 2 * input[ABSOLUTE_POS];
+    }
+}
+
+pub fn launch_double(client: &Client, input: &Handle, output: &Handle) {
+    double_into::launch(client, CubeCount::new_single(), CubeDim::new_1d(32), whole(input), whole(output));
+}
+
+/// With no barrier, the first plane may read the count before the others have added to it. Two atomics never race.
+#[cube(launch)]
+fn count_units(counter: &mut [Atomic<u32>], total: &mut [u32]) {
+    counter[0].fetch_add(1);
+    if UNIT_POS == 0 {
+        total[0] = counter[0].load();
+    }
+}
+
+pub fn counted(client: &Client) -> Result<Vec<u32>, String> {
+    let [counter, total] = [(); 2].map(|()| upload(client, &[0]));
+    count_units::launch(client, CubeCount::new_single(), CubeDim::new_1d(256), whole(&counter), whole(&total));
+    download(client, &total)
+}

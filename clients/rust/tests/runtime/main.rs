@@ -1,5 +1,6 @@
 //! What this runtime does beyond CubeCL's own tests. These need a service at `CUBEKILN_URL`.
 
+mod autotune;
 mod checks;
 mod connection;
 mod export;
@@ -9,6 +10,7 @@ mod memory;
 mod relay;
 mod supplier;
 mod targets;
+mod third_party;
 
 use std::{env, process::Command};
 
@@ -31,7 +33,7 @@ fn service_url() -> String {
 }
 
 /// The status and body of the service's answer to a POST, or to a GET if there is no body.
-fn call(path: &str, body: Option<&str>) -> (u16, String) {
+fn call(path: &str, body: Option<&[u8]>) -> (u16, Vec<u8>) {
     let agent: ureq::Agent = ureq::Agent::config_builder().http_status_as_error(false).build().into();
     let token = Settings::from_env().unwrap().token.unwrap_or_default();
     let request = ureq::http::Request::builder()
@@ -39,7 +41,7 @@ fn call(path: &str, body: Option<&str>) -> (u16, String) {
         .uri(service_url() + path)
         .header("Authorization", format!("Bearer {token}"));
     let mut answer = agent.run(request.body(body.unwrap_or_default()).unwrap()).unwrap();
-    (answer.status().as_u16(), answer.body_mut().read_to_string().unwrap())
+    (answer.status().as_u16(), answer.body_mut().read_to_vec().unwrap())
 }
 
 struct Ended {

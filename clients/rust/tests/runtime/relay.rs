@@ -1,25 +1,35 @@
 //! A relay in front of the service, which sees and disturbs what goes over the wire.
 
 use std::{
-    io::{BufRead, BufReader, Read, Write},
+    io::{self, BufRead, BufReader, Write},
     net::TcpListener,
     sync::mpsc::{self, Receiver},
     thread,
 };
 
+use flate2::read::GzDecoder;
 use serde_json::Value;
 
 use crate::call;
 
+const MAGIC: &[u8] = b"cubekiln";
+const BY_HASH: &str = "/v1/compile/";
+
+pub type Response = Vec<u8>;
+
+#[derive(Clone)]
 pub struct Request {
     pub path: String,
     pub authorization: Option<String>,
-    /// Null for a GET.
+    /// Its JSON, or null for a GET.
     pub body: Value,
+    /// Of a binary body.
+    pub attachment: Option<Vec<u8>>,
+    pub bytes_on_the_wire: usize,
 }
 
 /// The relay's URL, and the requests that it gets. `answer` turns the nth of them into an HTTP response.
-pub fn start(answer: impl Fn(usize, &Request) -> String + Send + 'static) -> (String, Receiver<Request>) {
+pub fn start(answer: impl Fn(usize, &Request) -> Response + Send + 'static) -> (String, Receiver<Request>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     let (seen, requests) = mpsc::channel();
@@ -29,7 +39,7 @@ pub fn start(answer: impl Fn(usize, &Request) -> String + Send + 'static) -> (St
             let request = read_request(&mut socket);
             let response = answer(nth, &request);
             let _ = seen.send(request);
-            socket.get_mut().write_all(response.as_bytes()).unwrap();
+            socket.get_mut().write_all(&response).unwrap();
         }
     });
     (url, requests)
@@ -38,30 +48,60 @@ pub fn start(answer: impl Fn(usize, &Request) -> String + Send + 'static) -> (St
 fn read_request(socket: &mut impl BufRead) -> Request {
     let head: Vec<_> = socket.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
     let header = |name: &str| head.iter().find_map(|line| Some(line.strip_prefix(name)?.to_owned()));
-    let length = header("content-length: ").map(|length| length.parse().unwrap());
-    Request {
-        path: head[0].split(' ').nth(1).unwrap().into(),
-        authorization: header("authorization: "),
-        body: length.map_or(Value::Null, |length| serde_json::from_reader(socket.take(length)).unwrap()),
+    let mut sent = vec![0; header("content-length: ").map_or(0, |length| length.parse().unwrap())];
+    socket.read_exact(&mut sent).unwrap();
+    let (body, attachment) = match header("content-encoding: ") {
+        _ if sent.is_empty() => (Value::Null, None),
+        Some(_) => decode(io::read_to_string(GzDecoder::new(&sent[..])).unwrap().as_bytes()),
+        None => decode(&sent),
+    };
+    let path = head[0].split(' ').nth(1).unwrap().into();
+    Request { path, authorization: header("authorization: "), body, attachment, bytes_on_the_wire: sent.len() }
+}
+
+fn decode(body: &[u8]) -> (Value, Option<Vec<u8>>) {
+    let Some((length, rest)) = body.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk) else {
+        return (serde_json::from_slice(body).unwrap(), None);
+    };
+    let (json, attachment) = rest.split_at(u64::from_le_bytes(*length) as usize);
+    (serde_json::from_slice(json).unwrap(), Some(attachment.into()))
+}
+
+fn encode(json: &Value, attachment: Option<&[u8]>) -> Vec<u8> {
+    let json = json.to_string().into_bytes();
+    match attachment {
+        Some(attachment) => [MAGIC, &(json.len() as u64).to_le_bytes(), &json, attachment].concat(),
+        None => json,
     }
 }
 
-pub fn response(status: u16, headers: &str, body: &str) -> String {
-    format!("HTTP/1.1 {status} \r\n{headers}Connection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+pub fn response(status: u16, headers: &str, body: impl AsRef<[u8]>) -> Response {
+    let length = body.as_ref().len();
+    let head = format!("HTTP/1.1 {status} \r\n{headers}Connection: close\r\nContent-Length: {length}\r\n\r\n");
+    [head.as_bytes(), body.as_ref()].concat()
 }
 
-pub fn forward(path: &str, body: &Value) -> String {
-    forward_and_edit(path, body, |_| ())
+/// As a service that knows no hash, so that a test sees the same requests whatever ran before it.
+pub fn forward(request: &Request) -> Response {
+    forward_and_edit(request, |_| ())
 }
 
-/// The service's response, after `edit` has changed its body.
-pub fn forward_and_edit(path: &str, body: &Value, edit: impl FnOnce(&mut Value)) -> String {
-    let (status, answer) = call(path, (!body.is_null()).then(|| body.to_string()).as_deref());
-    let mut answer = serde_json::from_str(&answer).unwrap();
-    edit(&mut answer);
-    response(status, "", &answer.to_string())
+/// The same, after `edit` has changed the answer's JSON.
+pub fn forward_and_edit(request: &Request, edit: impl FnOnce(&mut Value)) -> Response {
+    if request.path.starts_with(BY_HASH) { response(404, "", "") } else { pass_on(request, edit) }
 }
 
+/// The service's own response, to a hash too.
+pub fn pass_on(request: &Request, edit: impl FnOnce(&mut Value)) -> Response {
+    let body = (!request.body.is_null()).then(|| encode(&request.body, request.attachment.as_deref()));
+    let (status, answer) = call(&request.path, body.as_deref());
+    let (mut json, attachment) = decode(&answer);
+    edit(&mut json);
+    response(status, "", encode(&json, attachment.as_deref()))
+}
+
+/// `HASH` stands for a hash.
 pub fn paths(requests: &Receiver<Request>) -> Vec<String> {
-    requests.try_iter().map(|request| request.path).collect()
+    let shown = |path: String| if path.starts_with(BY_HASH) { format!("{BY_HASH}HASH") } else { path };
+    requests.try_iter().map(|request| shown(request.path)).collect()
 }

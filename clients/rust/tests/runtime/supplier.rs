@@ -48,7 +48,7 @@ fn start(cache: &Path, url: Option<&str>) -> Supplier {
 /// The service as if its compiler had this fingerprint, which is also all the code that it makes.
 fn service_with(compiler: &'static str) -> (String, Receiver<Request>) {
     relay::start(move |_, request| {
-        forward_and_edit(&request.path, &request.body, |answer| {
+        forward_and_edit(request, |answer| {
             assert!(answer["compiler"].is_string());
             answer["compiler"] = compiler.into();
             answer["ptx"] = compiler.into();
@@ -61,7 +61,7 @@ fn the_cache_serves_until_the_compiler_changes_and_one_request_at_start_finds_th
     let cache = tempfile::tempdir().unwrap();
     let [(old, old_requests), (new, new_requests)] = ["old", "new"].map(service_with);
     assert_eq!(supply(&start(cache.path(), Some(&old))).unwrap(), "old");
-    assert_eq!(paths(&old_requests), ["/v1/compile"]);
+    assert_eq!(paths(&old_requests), ["/v1/compile/HASH", "/v1/compile"]);
 
     let warm = start(cache.path(), Some(&old));
     let old_tag = warm.code_tag();
@@ -70,7 +70,7 @@ fn the_cache_serves_until_the_compiler_changes_and_one_request_at_start_finds_th
 
     let upgraded = start(cache.path(), Some(&new));
     assert_eq!(supply(&upgraded).unwrap(), "new");
-    assert_eq!(paths(&new_requests), ["/v1/versions", "/v1/compile"]);
+    assert_eq!(paths(&new_requests), ["/v1/versions", "/v1/compile/HASH", "/v1/compile"]);
     assert_ne!(upgraded.code_tag(), old_tag);
     assert_eq!(start(cache.path(), Some(&old)).code_tag(), old_tag);
     assert_eq!(supply(&start(cache.path(), None)).unwrap(), "new");
@@ -94,9 +94,7 @@ fn the_cache_serves_while_the_service_is_down() {
 fn code_that_names_no_compiler_is_neither_taken_from_the_cache_nor_put_there() {
     let cache = tempfile::tempdir().unwrap();
     let entries = || Vec::from_iter(fs::read_dir(cache.path()).unwrap().map(|entry| entry.unwrap().path()));
-    let (nameless, _) = relay::start(|_, request| {
-        forward_and_edit(&request.path, &request.body, |answer| answer["compiler"] = json!(null))
-    });
+    let (nameless, _) = relay::start(|_, request| forward_and_edit(request, |answer| answer["compiler"] = json!(null)));
     supply(&start(cache.path(), Some(&nameless))).unwrap();
     assert!(entries().is_empty());
 

@@ -15,7 +15,7 @@ fn use_shared(values: &mut [u32], #[comptime] words: usize) {
 
 #[test]
 fn every_target_has_the_shared_memory_that_it_advertises() {
-    let capabilities: Value = serde_json::from_str(&call("/v1/capabilities", None).1).unwrap();
+    let capabilities: Value = serde_json::from_slice(&call("/v1/capabilities", None).1).unwrap();
     for target in capabilities["targets"].as_array().unwrap() {
         let client = client(|settings| settings.target = target.as_str().unwrap().parse().unwrap());
         let run = |words: usize| {
