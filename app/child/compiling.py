@@ -1,8 +1,8 @@
 """The verify, compile and render jobs."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 from msgspec.msgpack import decode, encode
 
@@ -29,6 +29,9 @@ from cubekiln.wire.compiles import CacheResult, OpPlace, Output, VerifyAnswer
 from ir import compiler
 from ir.compiler import Build, ForeignKernel, Kernel
 from ir.options import Options
+
+BEGUN_UNASKED_BYTES = 8 << 10
+"""A kernel this small is begun while the parent looks for it in the cache. A hit then wastes about a millisecond."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,8 +91,8 @@ class ArtifactMaker:
     def allows_asm(self, job: Job) -> bool:
         return job.allow_asm and self.limits.allow_asm
 
-    def stored(self, key: str) -> Artifact | None:
-        entry = self.parent.lookup(artifact_name(key))
+    def stored(self, key: str, meanwhile: Callable[[], object] | None = None) -> Artifact | None:
+        entry = self.parent.lookup(artifact_name(key), meanwhile)
         return decode(entry, type=Artifact) if entry else None
 
     @compiler.paused_gc()
@@ -106,12 +109,15 @@ class ArtifactMaker:
             options = Options(fma=options.fma, fast_math=options.fast_math, line_info=options.line_info)
         canonical = compiler.canonical(kernel)
         key = artifact_key(self.fingerprint, canonical, target, options)
-        if stored := self.stored(key):
-            return stored, "hit"
         if isinstance(kernel, ForeignKernel):
+            if stored := self.stored(key):
+                return stored, "hit"
             return make_artifact(self.parent, key, self.fingerprint, kernel, target, options), "miss"
+        begin = cache(partial(compiler.build, kernel, target, options))
         with refusals_under("/kernel"):
-            build = compiler.build(kernel, target, options)
+            if stored := self.stored(key, begin if len(canonical) <= BEGUN_UNASKED_BYTES else None):
+                return stored, "hit"
+            build = begin()
         try:
             code = machine_code(build, self._maths_function, partial(confined, self.parent, kernel))
         except RejectedError as rejection:

@@ -29,11 +29,12 @@ class Parent:
         message = msgspec.msgpack.decode(self._incoming.read(length), type=kind)
         return with_bulk(message, self._incoming.read(bulk_length)) if bulk_length else message
 
-    def lookup(self, name: str, meanwhile: Callable[[], object] = lambda: None) -> bytes | None:
+    def lookup(self, name: str, meanwhile: Callable[[], object] | None = None) -> bytes | None:
         """`meanwhile` works while the parent looks."""
         self.send(Lookup(name))
         try:
-            meanwhile()
+            if meanwhile:
+                meanwhile()
         finally:
             found = self.receive(Found)
         return found.value

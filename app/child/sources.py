@@ -1,18 +1,21 @@
 """The kernel of a run: the one in its request, or the one that its key stands for."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import msgspec
+from cachetools import LRUCache
 
 from app.child.compiling import ArtifactMaker, assembler_warnings
-from app.child.reading import read_kernel
+from app.child.reading import read_kernel, refusals_under
 from app.jobs.messages import Job
 from app.models.requests import RunRequest
 from app.problems import ProblemError, malformed_key, no_such_key, refuse
-from app.store.records import Artifact, artifact_key, may_be_key
+from app.store.records import Artifact, artifact_key, digest, may_be_key
 from cubekiln.core import documents
 from cubekiln.core.diagnostics import Diagnostic
 from cubekiln.core.targets import Target
@@ -21,19 +24,45 @@ from ir.compiler import ForeignKernel, Kernel
 from ir.options import Options
 
 
-@dataclass
+class _Outcome(NamedTuple):
+    key: str
+    warnings: list[Diagnostic]
+
+
+_OUTCOMES: LRUCache[str, dict[tuple[Target, Options, bool], _Outcome]] = LRUCache(512)
+"""What the kernels of earlier runs came to, by a digest of each, and then by what else decides that."""
+
+
 class Sent:
-    builder: ArtifactMaker
-    job: Job
-    kernel: Kernel | ForeignKernel
+    """A kernel that an earlier run has sent is not read again, but for a finding or for another build."""
+
     target: str | None = None
-    options: Options = field(default_factory=Options)
-    warnings: list[Diagnostic] = field(default_factory=list)
+    options = Options()
+
+    def __init__(self, builder: ArtifactMaker, job: Job, document: dict[str, Any]) -> None:
+        self.builder = builder
+        self.job = job
+        self.warnings: list[Diagnostic] = []
+        self._document = document
+        with refusals_under("/kernel"), documents.reading_json():
+            self._digest = digest("sent", json.dumps(document).encode())
+        if self._digest not in _OUTCOMES:
+            self.kernel = read_kernel(document)  # Its faults come before any other.
+
+    @cached_property
+    def kernel(self) -> Kernel | ForeignKernel:
+        return read_kernel(self._document)
 
     def build(self, target: Target, options: Options) -> tuple[Artifact, CacheResult]:
+        settings = target, options, self.builder.allows_asm(self.job)
+        earlier = _OUTCOMES.get(self._digest, {}).get(settings)
+        if earlier and (stored := self.builder.stored(earlier.key)):
+            self.warnings = earlier.warnings
+            return stored, "hit"
         warnings = self.builder.check(self.job, self.kernel, target)
         artifact, cache = self.builder.build(self.kernel, target, options)
         self.warnings = warnings + assembler_warnings(artifact, self.kernel)
+        _OUTCOMES.setdefault(self._digest, {})[settings] = _Outcome(artifact.key, self.warnings)
         return artifact, cache
 
     def in_request(self, pointer: str) -> str:
@@ -82,7 +111,7 @@ def source_of(builder: ArtifactMaker, job: Job, request: RunRequest) -> Iterator
     if request.key is None:
         if request.kernel is None:
             raise refuse(422, "missing-field", "Add the field `kernel`, or the `key` of a compiled one.", "/kernel")
-        yield Sent(builder, job, read_kernel(request.kernel))
+        yield Sent(builder, job, request.kernel)
         return
     if request.kernel is not None:
         raise refuse(422, "invalid-value", "Give `kernel` or `key`, not both.", "/key")

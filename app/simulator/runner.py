@@ -33,6 +33,7 @@ from app.simulator.plan import Plan
 from app.simulator.ptx.notes import op_at
 from cubekiln.core.chips import CHIPS
 from cubekiln.wire import counters as wire
+from cubekiln.wire.binary import Bytes
 from cubekiln.wire.findings import FindingKind
 from cubekiln.wire.runs import Status
 
@@ -75,8 +76,11 @@ def cubes_in_a_batch(grid: Grid, layout: VariableLayout, register_bytes: int, bu
     return max(1, clusters) * grid.cluster_size
 
 
-def buffers_after(buffers: Sequence[MemoryRegion], launch: PackedLaunch) -> tuple[bytes, ...]:
-    return tuple(each.part_of(each.storage.data).tobytes() for each in buffers)
+def buffers_after(buffers: Sequence[MemoryRegion], launch: PackedLaunch) -> tuple[Bytes, ...]:
+    pairs = zip(buffers, launch.buffers, strict=True)
+    return tuple(
+        given if each.storage.is_as_given else each.part_of(each.storage.data).tobytes() for each, given in pairs
+    )
 
 
 def run_in_order(code: Code, launch: PackedLaunch, plan: Plan, meter: Meter, confirmed: set[Doubt]) -> Outcome:

@@ -14,9 +14,9 @@ class Connection:
         self.send(body)
         return self.receive()
 
-    def send(self, body: bytes) -> None:
+    def send(self, body: bytes, route: bytes = b"compile") -> None:
         self._socket.sendall(
-            b"POST /v1/compile HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+            b"POST /v1/%b HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (route, len(body), body)
         )
 
     def receive(self) -> bytes:

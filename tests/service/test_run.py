@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 import pytest
 
+from app.simulator.machine.layout import FIRST_BUFFER, region_base
 from tests.support.daemons import eventually
 from tests.support.kernels import endless, example, launch, launch_of, places, scale, stores_then_loads
 
@@ -192,3 +193,19 @@ def test_a_fault_in_native_code_costs_one_child(serve, clients):
     eventually(lambda: list(filter(has_llvm, server.children)))[0].send_signal(signal.SIGSEGV)
     assert answer.result()["status"] == "inconclusive"
     assert not any(map(has_llvm, server.children))
+
+
+def test_a_kernel_that_is_sent_again_gets_the_same_answer_unless_its_settings_differ(serve):
+    server = serve()
+    request = {"kernel": example("race") | {"name": "again"}, "launch": launch_of("race")}
+    first, second = (server.ok("run", **request) for _ in range(2))
+    assert (first["cache"], second) == ("miss", first | {"cache": "hit"})
+    others = [server.ok("run", **request, **change) for change in ({"target": "sm_80"}, {"options": {"fma": False}})]
+    assert len({answer["key"] for answer in (first, *others)}) == 3
+
+
+def test_a_wild_store_into_a_buffer_that_is_only_read_is_no_bug_of_ours(server):
+    kernel = stores_then_loads() | {"address_type": "u64", "mode": "unchecked"}
+    kernel["body"][0]["index"] = (region_base(FIRST_BUFFER + 1) - region_base(FIRST_BUFFER)) // 4
+    answer = simulate(server, kernel, launch() | {"buffers": [{"length": 8}, {"length": 8}]})
+    assert answer["status"] == "fault" or answer["buffers"][1]["values"][0] == 2.5

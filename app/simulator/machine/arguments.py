@@ -12,6 +12,7 @@ from app.simulator.machine.regions import MemoryRegion, Storage
 from app.simulator.machine.tma import describe_tensor_map, element_bytes
 from app.simulator.ptx.literals import type_bytes
 from cubekiln.core.manifest import Manifest
+from cubekiln.wire.binary import ALIGNMENT
 
 
 def grid_regions(layout: VariableLayout, launch: PackedLaunch, meter: Meter) -> dict[int, MemoryRegion]:
@@ -48,8 +49,13 @@ def _buffer_regions(
         tensor_map = launch.tensor_maps.get(position)
         item_bytes = element_bytes(tensor_map) if tensor_map else binding.item_bytes
         region = MemoryRegion(binding.name, _address(position, allocation), len(contents), storage, item_bytes, offset)
-        region.part_of(storage.data)[:] = np.frombuffer(contents, np.uint8)
+        given = np.frombuffer(contents, np.uint8)
+        if not is_written and len(given) == len(storage.data) and given.ctypes.data % ALIGNMENT == 0:
+            storage.data = given
+        elif storage.data.flags.writeable:  # Otherwise another binding has given all of these bytes.
+            region.part_of(storage.data)[:] = given
         yield FIRST_BUFFER + position, region
+    storage.data.flags.writeable = is_written
 
 
 def _address(binding: int, allocation: Allocation) -> int:

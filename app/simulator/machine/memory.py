@@ -163,8 +163,11 @@ class Memory:
         if (low if low == high else int(np.bitwise_or.reduce(addresses))) & (size - 1):
             problem = f"takes {size} bytes at once, so its address must be a multiple of {size}."
             raise self._fault("misaligned", request, region, addresses, lanes, addresses % size != 0, problem)
-        if region.is_constant and request.use in _WRITES:
-            raise self._fault("out-of-bounds", request, region, addresses, lanes, addresses >= 0, "is to a constant.")
+        if not storage.is_written and request.use in _WRITES:
+            if region.is_constant:
+                problem = "is to a constant."
+                raise self._fault("out-of-bounds", request, region, addresses, lanes, addresses >= 0, problem)
+            storage.admit_writes()
         offsets = addresses + (region.offset - region.address)
         if storage.owner == "thread":
             offsets = offsets + lanes * storage.stride

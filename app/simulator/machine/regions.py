@@ -80,6 +80,16 @@ class Storage:
         self.landing: Array | None = None
         """All ones in the bytes that a copy has yet to fill."""
 
+    @property
+    def is_as_given(self) -> bool:
+        """Whether it is a buffer that the kernel only reads. Its `data` is then read-only, and may be the request's."""
+        return not self.data.flags.writeable
+
+    def admit_writes(self) -> None:
+        """A wild index can lead to a buffer that the kernel means only to read."""
+        if self.is_as_given:
+            self.data = self.data.copy()
+
 
 @dataclass(slots=True, eq=False)
 class MemoryRegion:

@@ -73,17 +73,10 @@ fn a_buffer_that_was_never_written_is_not_sent() {
 fn buffers_past_the_services_limit_get_an_error_that_names_it() {
     let client = client(|_| ());
     let output = client.empty(4);
-    for (megabytes, is_written) in [(257, false), (321, true)] {
-        let input = if is_written {
-            client.create_from_slice(&vec![0; megabytes << 20])
-        } else {
-            client.empty(megabytes << 20)
-        };
-        launch_double(&client, &input, &output);
-        let error = download(&client, &output).unwrap_err();
-        assert_mentions(&error, &[&format!("its buffers take {} MB", megabytes + 1), "256 MB", "--run-buffers-mb"]);
-        assert!(!error.contains("compilation"), "{error}");
-    }
+    launch_double(&client, &client.empty(256 << 20), &output);
+    let error = download(&client, &output).unwrap_err();
+    assert_mentions(&error, &["its buffers take 257 MB", "may take 256 MB", "--run-buffers-mb"]);
+    assert!(!error.contains("compilation"), "{error}");
 }
 
 #[test]

@@ -1,0 +1,1 @@
+"""Parts of real models, which Burn runs on the simulator."""
