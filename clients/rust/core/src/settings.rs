@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{Target, answers::Run};
 
-/// What a service with default limits may take over one compile and one run, on a busy machine.
+/// More than a service with default limits may take over a compile, or over a run on a busy machine.
 const TIMEOUT: Duration = Duration::from_secs(600);
 const RETRY_FOR: Duration = Duration::from_secs(60);
 const MAX_SECONDS: f64 = 1e6;
