@@ -45,6 +45,8 @@ def create_app(settings: ServeSettings) -> FastAPI:
         description=DESCRIPTION,
         lifespan=lifespan,
         openapi_url=None,
+        # Otherwise each request looks for an OpenTelemetry provider, which is a tenth of a cache hit's time.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         generate_unique_id_function=lambda route: route.name,
     )
     # A request meets these from the last to the first.

@@ -1,7 +1,6 @@
 """Reading a request's body: within its limits on size and on pauses, and decompressed."""
 
 import asyncio
-import io
 import zlib
 from contextlib import suppress
 
@@ -10,6 +9,7 @@ from starlette.requests import ClientDisconnect
 
 from app.api.inputs import server_of
 from app.api.stalls import receive_in_time
+from app.jobs.bulk import collector
 from app.problems import ProblemError, refuse
 from app.settings import ServeSettings
 from app.sizes import MB
@@ -27,10 +27,11 @@ async def body_of(request: Request, is_a_run: bool = False) -> bytes:
     settings, headers = server_of(request).settings, dict(request.scope["headers"])
     has_attachment = is_a_run and headers.get(b"content-type", b"").startswith(binary.MEDIA_TYPE.encode())
     most = (settings.max_body_mb + has_attachment * settings.run_buffers_mb) * MB
-    if int(headers.get(b"content-length", 0)) > most:
+    declared = int(headers.get(b"content-length", 0))
+    if declared > most:
         await discard_body(request)
         raise _too_large(settings, is_a_run, has_attachment)
-    body = await _received(request, most, settings.stall_seconds)
+    body = await _received(request, declared, most, settings.stall_seconds)
     if body and (coding := headers.get(b"content-encoding")):
         body = await _decoded(body, coding.strip().lower(), most)
     if body is None:
@@ -49,18 +50,19 @@ async def discard_body(request: Request) -> None:
                     pass
 
 
-async def _received(request: Request, most: int, seconds: float) -> bytes | None:
+async def _received(request: Request, declared: int, most: int, seconds: float) -> bytes | None:
     """None if it is too large."""
     chunk, has_more = await _next_chunk(request, seconds)
     if not has_more:
         return chunk if len(chunk) <= most else None
-    body = io.BytesIO()  # Unlike a list of chunks, it becomes bytes with no copy.
+    body = collector(declared)
     body.write(chunk)
     while has_more and body.tell() <= most:
         chunk, has_more = await _next_chunk(request, seconds)
         body.write(chunk)
     if has_more:
         await discard_body(request)
+    body.truncate()
     return body.getvalue() if body.tell() <= most else None
 
 

@@ -8,6 +8,7 @@ from app.problems import refuse
 from app.runtime.packing import PackedLaunch, unpack
 from app.runtime.results import RunResult
 from cubekiln.core.manifest import Manifest
+from cubekiln.launch.json_answers import with_data
 from cubekiln.wire import binary
 from cubekiln.wire.binary import Bytes
 from cubekiln.wire.launches import Launch
@@ -21,6 +22,7 @@ class Exchange:
         self.json = body
         self.attachment: memoryview | None = None
         self._answered = binary.Attachment()
+        self._for_json: dict[int, Bytes] = {}
         if binary.is_binary(body):
             try:
                 json, self.attachment = binary.split(body)
@@ -30,15 +32,19 @@ class Exchange:
 
     def buffers(self, manifest: Manifest, launch: Launch, packed: PackedLaunch, result: RunResult) -> list[BufferAfter]:
         def attach(binding: int, contents: Bytes) -> int | None:
+            if self.attachment is None:
+                self._for_json[binding] = contents
+                return None
             # One that was left out stands for zeros, even if it has taken the bytes of a buffer that overlaps it.
             given = packed.buffers[binding] if launch.buffers[binding].gives_contents else bytes(len(contents))
             return None if _are_equal(given, contents) else self._answered.add(contents)
 
-        after = unpack(manifest, launch, result.buffers, result.unwritten, None if self.attachment is None else attach)
+        after = unpack(manifest, launch, result.buffers, result.unwritten, attach)
         return [msgspec.convert(buffer, BufferAfter, from_attributes=True) for buffer in after]
 
     def answer(self, answer: RunAnswer) -> bytes:
-        return to_json(answer) if self.attachment is None else self._answered.body(to_json(answer))
+        json = to_json(answer)
+        return with_data(json, self._for_json) if self.attachment is None else self._answered.body(json)
 
 
 def _are_equal(before: Bytes, after: Bytes) -> bool:

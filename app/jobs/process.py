@@ -1,7 +1,6 @@
 """One child process, watched from its parent."""
 
 import asyncio
-import io
 import math
 import os
 import signal
@@ -14,12 +13,12 @@ from typing import Literal, Self
 import msgspec
 import psutil
 
+from app.jobs.bulk import collector
 from app.jobs.messages import HEADER, FromChild, Limits, Message, frame, with_bulk
 
 START_SECONDS = 120
 WATCH_SECONDS = 0.05
 
-_PIECE_BYTES = 1 << 20
 _DECODER = msgspec.msgpack.Decoder(FromChild)
 _ENVIRONMENT = (
     ("OPENBLAS_NUM_THREADS", "1"),  # A child has one core.
@@ -56,7 +55,7 @@ class Child:
             stdout=asyncio.subprocess.PIPE,
             env=without_secrets | dict(_ENVIRONMENT),
             start_new_session=True,  # A signal to our process group must leave it to finish its job.
-            limit=_PIECE_BYTES,
+            limit=1 << 20,
         )
         child = cls(process, limits)
         try:
@@ -127,9 +126,10 @@ class Child:
 
     async def _read_bulk(self, length: int) -> bytes:
         """In pieces, or the stream would hold all of it beside the result."""
-        bulk = io.BytesIO()
+        bulk = collector(length)
         while left := length - bulk.tell():
-            bulk.write(await self._from_child.readexactly(min(left, _PIECE_BYTES)))
+            if not bulk.write(await self._from_child.read(left)):
+                raise ChildError("crash")
         return bulk.getvalue()
 
     @cached_property

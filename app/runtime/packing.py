@@ -11,7 +11,7 @@ from app.runtime.results import ByteRanges
 from cubekiln.core.diagnostics import Invalid, KernelError, quote
 from cubekiln.core.elements import Element
 from cubekiln.core.manifest import Binding, Manifest
-from cubekiln.launch import base64_text, tensor_maps, values
+from cubekiln.launch import tensor_maps, values
 from cubekiln.launch.arguments import Arguments, element_in, require_count
 from cubekiln.launch.info import split
 from cubekiln.launch.layouts import TensorMapLayout
@@ -73,12 +73,12 @@ def unpack(
     manifest: Manifest,
     launch: Launch,
     contents: Sequence[Bytes],
-    unwritten: Sequence[ByteRanges] = (),
-    attach: Callable[[int, Bytes], int | None] | None = None,
+    unwritten: Sequence[ByteRanges],
+    attach: Callable[[int, Bytes], int | None],
 ) -> list[Buffer]:
-    """Each buffer after a run, in the form in which it came.
+    """Each buffer after a run: with `values` if it came with those or a `length`, else with the `size` of its bytes.
 
-    For a binary answer, `attach` takes a binding and its bytes, and gives their `at`.
+    `attach` takes the binding and the bytes of each of the latter, and gives their `at`.
     """
     answers = []
     left = unwritten or [()] * len(contents)
@@ -88,10 +88,8 @@ def unpack(
         described = replace(given, type=element.name, name=name, initialised=True, unwritten=list(ranges) or None)
         if given.data is None and given.size is None:
             answers.append(replace(described, values=values.decode(data, element), length=None))
-        elif attach:
-            answers.append(replace(described, data=None, size=len(data), at=attach(position, data)))
         else:
-            answers.append(replace(described, data=base64_text.encode(data), size=None))
+            answers.append(replace(described, data=None, size=len(data), at=attach(position, data)))
     return answers
 
 

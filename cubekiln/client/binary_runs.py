@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import msgspec
 import numpy as np
 
 from cubekiln.client.connection import Session, Subject, decode
 from cubekiln.core.diagnostics import Diagnostic, KernelError
 from cubekiln.core.errors import ServiceError
 from cubekiln.launch import base64_text
+from cubekiln.launch.json_answers import with_data
 from cubekiln.wire import binary
 from cubekiln.wire.binary import Bytes
 from cubekiln.wire.runs import BufferAfter, RunAnswer
@@ -37,13 +37,8 @@ class Reply:
 
     def as_json(self) -> bytes:
         """The answer that a JSON request would have got."""
-        document = self.read(dict[str, Any])
-        for entry, contents in zip(document["buffers"], self.contents(self.read(RunAnswer)), strict=True):
-            if contents is not None:
-                del entry["size"]
-                entry.pop("at", None)
-                entry["data"] = contents
-        return msgspec.json.encode(document)
+        contents = enumerate(self.contents(self.read(RunAnswer)))
+        return with_data(self.json, {position: data for position, data in contents if data is not None})
 
     def _contents(self, position: int, buffer: BufferAfter) -> Bytes | None:
         if buffer.size is None:

@@ -14,7 +14,3 @@ def decode(text: str) -> bytes:
         return _fastest.b64decode(text, validate=True)
     except ValueError:
         return base64.b64decode(text, validate=True)  # It names the fault, and forgives surplus padding.
-
-
-def encode(data: bytes | memoryview) -> str:
-    return _fastest.b64encode(data).decode()

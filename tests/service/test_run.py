@@ -208,4 +208,4 @@ def test_a_wild_store_into_a_buffer_that_is_only_read_is_no_bug_of_ours(server):
     kernel = stores_then_loads() | {"address_type": "u64", "mode": "unchecked"}
     kernel["body"][0]["index"] = (region_base(FIRST_BUFFER + 1) - region_base(FIRST_BUFFER)) // 4
     answer = simulate(server, kernel, launch() | {"buffers": [{"length": 8}, {"length": 8}]})
-    assert answer["status"] == "fault" or answer["buffers"][1]["values"][0] == 2.5
+    assert answer["buffers"][1]["values"][0] == 2.5

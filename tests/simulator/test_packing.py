@@ -70,10 +70,10 @@ def test_named_arguments_and_a_packed_block_give_the_same_bytes():
 
 def test_buffers_come_back_in_the_form_in_which_they_came():
     launch = replace(LAUNCH, buffers=[TENSOR, Buffer(data="AAA=")])
-    tensor, array = unpack(MANIFEST, launch, [np.arange(6, dtype=np.float32).tobytes(), b"\1\2"])
+    tensor, array = unpack(MANIFEST, launch, [np.arange(6, dtype=np.float32).tobytes(), b"\1\2"], (), lambda *_: 1)
     assert tensor == Buffer(values=[0, 1, 2, 3, 4, 5], shape=[2, 3], type="f32", name="t")
-    assert array == Buffer(data="AQI=", type="u8", name=MANIFEST.bindings[1].name)
-    assert pack(MANIFEST, replace(LAUNCH, buffers=[tensor, array])).buffers[1] == b"\1\2"
+    assert array == Buffer(size=2, at=1, type="u8", name=MANIFEST.bindings[1].name)
+    assert pack(MANIFEST, replace(LAUNCH, buffers=[tensor, array]), attachment=b"\0\1\2").buffers[1] == b"\1\2"
 
 
 @pytest.mark.parametrize(
