@@ -36,7 +36,8 @@ class Value:
 
     @property
     def scalar(self) -> Scalar:
-        return scalar_of(self.type)
+        ty = self.type
+        return ty if type(ty) is Scalar else scalar_of(ty)  # Nearly all are, so they are spared a call.
 
     @property
     def lanes(self) -> int:

@@ -16,6 +16,11 @@ def round_float(value: float | Fraction, form: FloatFormat) -> float:
     """To nearest, ties to even, in one step. Past the largest value comes infinity, even if the format has none."""
     if isinstance(value, float) and (value == 0 or not math.isfinite(value)):
         return value
+    if not isinstance(value, Fraction) and 2**-200 < abs(value) < 2**53:
+        # A double holds each step exactly, and is far quicker than a fraction.
+        places = max(math.frexp(value)[1] - 1, 1 - form.bias) - form.mantissa_bits
+        rounded = math.ldexp(round(math.ldexp(abs(value), -places)), places)
+        return math.copysign(math.inf if rounded > form.largest else rounded, value)
     magnitude = abs(Fraction(value))
     exponent = magnitude.numerator.bit_length() - magnitude.denominator.bit_length()
     if magnitude < Fraction(2) ** exponent:

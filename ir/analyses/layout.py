@@ -7,9 +7,10 @@ from math import inf
 
 from ir.core import Kernel, Op, Region, Value
 from ir.dialects import branch, general, memory
-from ir.types import Barrier, Pointer, item_of
+from ir.types import Barrier, Pointer, Scalar, Vector, item_of
 
 _LEAST_SHARED_ALIGNMENT = 16
+_PLAIN_ACCESSES = (memory.LOAD, memory.STORE)
 
 
 @dataclass(slots=True, eq=False)
@@ -82,6 +83,8 @@ class _Survey:
             if op.definition.pure and type(op.results[0].type) is not Pointer:
                 continue
             self.clock += 1
+            if op.definition in _PLAIN_ACCESSES and _moves_local_data(op):
+                continue
             if op.definition is memory.DECLARE_VARIABLE:
                 alignment = max(op.attrs["alignment"] or 1, op.attrs["value_ty"].alignment)
                 placement = Placement(op, region, alignment)
@@ -112,6 +115,12 @@ class _Survey:
                 variable.first_use, variable.last_use = variable.first_use or self.clock, self.clock
                 variable.asynchronous |= effects.asynchronous
                 variable.escapes |= effects.opaque or operand.name not in effects.reads + effects.writes
+
+
+def _moves_local_data(access: Op) -> bool:
+    """Most of a submitted kernel's ops do, and that says nothing of where a variable must lie."""
+    pointer = access.operands[0].pointer
+    return pointer.space == "Local" and type(pointer.pointee) in (Scalar, Vector)
 
 
 def _reusable_after(variable: Placement, syncs: list[int]) -> int | None:

@@ -9,9 +9,9 @@ from typing import Any
 
 from ir.core import Const, Op
 from ir.dialects import general
-from ir.numbers import convert
+from ir.numbers import convert, wrap
 from ir.options import Options
-from ir.types import TF32, Kind, Vector, scalar_of
+from ir.types import TF32, Kind, Scalar, Vector, scalar_of
 
 
 def evaluate(op: Op, options: Options) -> Const | None:
@@ -29,7 +29,11 @@ def _casts_plainly(op: Op) -> bool:
 
 
 def _evaluate(op: Op, function: Callable[..., Any], options: Options) -> Const | None:
-    source, ty = op.operands[0].scalar, op.result.type
+    source, ty = op.operands[0].scalar, op.results[0].type
+    if type(ty) is Scalar and source.is_integer and ty.is_integer:  # Unrolled indices make these the most by far.
+        numbers = [value.value for value in op.operands if type(value) is Const]
+        exact = function(source, *numbers) if len(numbers) == len(op.operands) else None
+        return None if exact is None else Const(ty, wrap(int(exact), ty))
     kinds = (source.kind, scalar_of(ty).kind)
     if Kind.COMPLEX in kinds or (options.fast_math and Kind.FLOAT in kinds):
         return None
