@@ -18,9 +18,13 @@ from ir.cuda.legalise.legal import assert_legal
 from ir.cuda.legalise.legaliser import naming_lanes
 from ir.cuda.machine import division
 from ir.cuda.machine.algebra import Algebra
+from ir.cuda.machine.forwarding import Forward
 from ir.cuda.machine.fusion import fuse
+from ir.cuda.machine.if_conversion import ConvertIfs
 from ir.cuda.machine.loops import Hoist, Rotate
 from ir.cuda.machine.lowering import ToRegisters
+from ir.cuda.machine.partial_unrolling import UnrollPartly
+from ir.cuda.machine.trigonometry import Trigonometry
 from ir.cuda.machine.verifier import assert_machine_form
 from ir.cuda.machine.widening import widen_accesses
 from ir.cuda.ptx.library import CudaToPtx
@@ -32,12 +36,17 @@ from ir.options import Options
 from ir.passes import desugar, fold
 from ir.passes.base import MakePass, expanding, folding
 from ir.passes.bounds import Guard
+from ir.passes.conditions import Conditions
+from ir.passes.counting import count_loops
 from ir.passes.dce import eliminate_dead_code
 from ir.passes.group_counts import count_groups
+from ir.passes.induction import Induction
 from ir.passes.loop_state import ForwardState
+from ir.passes.merging import merge_branches
 from ir.passes.promote import Promote
 from ir.passes.rewriter import rewrite
 from ir.passes.simplify import simplify
+from ir.passes.sinking import sink
 from ir.passes.unrolling import unroll_shared_walks, unroll_short_and_needed, unroll_single_trips
 from ir.verifier import assert_sound
 
@@ -76,6 +85,12 @@ TO_SIMPLIFIED = (
     ),
     Step("count-groups", count_groups, assert_sound),
 )
+TO_TIDY_CONTROL = (
+    Step("count-loops", count_loops, assert_sound, is_optional=True),
+    Step("sink", sink, assert_sound, is_optional=True),
+    Step("merge", merge_branches, assert_sound, is_optional=True),
+)
+"""NVRTC does these itself, and the CUDA should read as the kernel was written."""
 TO_MACHINE_FORM = (
     Step(
         "lower",
@@ -88,10 +103,16 @@ TO_MACHINE_FORM = (
             "legalise-ops": expanding(legaliser.EXPANSIONS),
             "unroll": unroll_shared_walks,
             "forward-state": ForwardState,
+            "unroll-partly": UnrollPartly,
+            "conditions": Conditions,
+            "induction": Induction,
             "registers": ToRegisters,
+            "forward": Forward,
+            "convert-ifs": ConvertIfs,
             "rotate": Rotate,
             "algebra": Algebra,
             "division": folding(division.FOLDS),
+            "trigonometry": Trigonometry,
             "hoist": Hoist,
         },
     ),
@@ -115,7 +136,7 @@ TO_LEGAL_FORM = (
     ),
     Step("dce", eliminate_dead_code, assert_legal, is_optional=True),
 )
-STEPS = {"ptx": TO_SIMPLIFIED + TO_MACHINE_FORM, "nvrtc": TO_SIMPLIFIED + TO_LEGAL_FORM}
+STEPS = {"ptx": TO_SIMPLIFIED + TO_TIDY_CONTROL + TO_MACHINE_FORM, "nvrtc": TO_SIMPLIFIED + TO_LEGAL_FORM}
 """Of each back end. Its printer takes what the last one leaves."""
 
 
@@ -135,7 +156,8 @@ class Build:
         self.target = target
         self.options = options
         self._run = partial(run, verify=verify)
-        self._simplified = self._run(TO_SIMPLIFIED, Compilation(kernel, target, options))
+        first_steps = TO_SIMPLIFIED + TO_TIDY_CONTROL if options.backend == "ptx" else TO_SIMPLIFIED
+        self._simplified = self._run(first_steps, Compilation(kernel, target, options))
         self.layout = self._simplified.layout
         check_memory(self._simplified.kernel, self.layout, target, Report())
 

@@ -3,8 +3,9 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+from ir.core import Op, Value
 from ir.declare import PURE, Like, OpDef, Operand, TypeClass
 from ir.dialects.classes import BOOLS, FLOATS, FLOATS_OR_COMPLEX, INTEGERS, SIGNED, UNSIGNED, binary, per_lane
 from ir.types import BOOL
@@ -61,6 +62,25 @@ COMPARISONS = tuple(
     op for op in list(vars().values()) if isinstance(op, OpDef) and op not in (BOOL_EQUAL, BOOL_NOT_EQUAL)
 )
 """Those of numbers."""
+
+
+class Ordering(NamedTuple):
+    """A comparison of integers, in terms of `<`."""
+
+    is_swapped: bool
+    is_negated: bool
+
+    def sides(self, comparison: Op) -> tuple[Value, Value]:
+        lhs, rhs = comparison.operands
+        return (rhs, lhs) if self.is_swapped else (lhs, rhs)
+
+
+ORDERINGS = {
+    **dict.fromkeys((U_LESS_THAN, S_LESS_THAN), Ordering(is_swapped=False, is_negated=False)),
+    **dict.fromkeys((U_GREATER_THAN, S_GREATER_THAN), Ordering(is_swapped=True, is_negated=False)),
+    **dict.fromkeys((U_LESS_THAN_OR_EQUAL, S_LESS_THAN_OR_EQUAL), Ordering(is_swapped=True, is_negated=True)),
+    **dict.fromkeys((U_GREATER_THAN_OR_EQUAL, S_GREATER_THAN_OR_EQUAL), Ordering(is_swapped=False, is_negated=True)),
+}
 
 _IGNORES = "A NaN operand is ignored, and -0 is below +0."
 _SPREADS = "A NaN operand gives NaN."

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from ir.passes.rewriter import Rewriter
 
 
+STAYS_ROLLED = "stays_rolled"
+"""An attribute that only lowering gives a loop. `Loop` explains it."""
+
+
 class Choice(NamedTuple):
     """An `if` or a `switch` that is about to be built."""
 
@@ -33,6 +37,8 @@ class Loop(NamedTuple):
     bounds: Sequence[Value]
     source: Op | None = None
     """The op that it copies. None if a rule has asked for it."""
+    stays_rolled: bool = False
+    """Whether the assembler must leave it as it is."""
 
 
 Scope = list[Hashable]

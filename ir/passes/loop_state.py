@@ -22,7 +22,7 @@ class ForwardState(Pass):
             return replaced
 
         results = proceed(loop._replace(body=lambda *args: loop.body(*forwarded(args))))
-        return forwarded(results)
+        return results if self.b.ended else forwarded(results)
 
 
 def _unchanging_slots(loop: Op) -> list[int]:

@@ -2,7 +2,7 @@
 
 from ir.declare import PURE, Attribute, Effects, Given, OpDef, Operand
 from ir.dialects.classes import INTEGER, exactly
-from ir.types import I64
+from ir.types import BOOL, I64
 
 _ARRAY = Attribute("array", "count", "The number of the op that declares it.")
 
@@ -36,4 +36,11 @@ CAUGHT = OpDef(
         Attribute("name", "text", "Of the array. Where that is not known, it is empty and the operands mean nothing."),
         Attribute("action", "choice", choices=("read", "write", "atomic")),
     ),
+)
+BRANCHED = OpDef(
+    "marker.branched",
+    "Stands where a branch on the last condition has become selects. The others are of the branches around it.",
+    Effects(remark=True),
+    (Operand("conditions", exactly(BOOL), many=True),),
+    (Attribute("only_if", "integers", "What each of the others had to be, for the branch to be reached.", default=()),),
 )

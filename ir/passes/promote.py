@@ -141,7 +141,7 @@ class Promote(Pass):
         return results[: len(types)]
 
     def repeat(self, proceed: Repeat, loop: Loop) -> Sequence[Value]:
-        body, initial, _, source = loop
+        body, initial, source = loop.body, loop.initial, loop.source
         if source is None:
             return proceed(loop)
         cells = self._written_by(source) if self._variables else []

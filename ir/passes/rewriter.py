@@ -16,7 +16,7 @@ from ir.compilation import Compilation, Storage
 from ir.core import NO_ATTRIBUTES, Attributes, Const, Op, Region, Value
 from ir.declare import OpDef
 from ir.dialects import branch, general, tile
-from ir.passes.base import Choice, Choose, Expansion, Keep, Loop, MakePass, Pass, Repeat, Scope
+from ir.passes.base import STAYS_ROLLED, Choice, Choose, Expansion, Keep, Loop, MakePass, Pass, Repeat, Scope
 from ir.passes.constants import evaluate
 from ir.passes.cse import ValueTable
 from ir.types import Type
@@ -133,7 +133,10 @@ class Rewriter(Builder):
         if (results := self.table.known.get(key)) is not None:
             return results
         op = Op(definition, operands, attrs, (), self.origin)
-        self.give_results(op, types)
+        if types and len(types) == 1:  # As `give_results`, without the call.
+            op.results = (Value(types[0], self.name, op),)
+        else:
+            self.give_results(op, types)
         if operands and type(operands[0]) is Const and (number := evaluate(op, self.options)):
             return (number,)
         return self._settle(op, key, self._folds_and_expansions.get(definition, ()))
@@ -200,7 +203,10 @@ class Rewriter(Builder):
 
     def _repeat(self, loop: Loop) -> Sequence[Value]:
         self.table.forget_memory()  # The body may run after its own writes.
-        return super().loop(loop.body, loop.initial, loop.bounds)
+        results = super().loop(loop.body, loop.initial, loop.bounds)
+        if loop.stays_rolled:
+            self.ops[-1].attrs = {STAYS_ROLLED: True}
+        return results
 
     def if_(
         self, condition: Value, then: Fill, otherwise: Fill | None = None, types: Sequence[Type] = ()

@@ -1,4 +1,4 @@
-"""The one place that decides which loops are unrolled. All copies of a kernel draw on one budget.
+"""The one place that decides which loops are unrolled whole. All copies of a kernel draw on one budget.
 
 A loop is "needed" if it keeps a local array out of registers: once it is unrolled, only constants index the array.
 Any other is unrolled only to save its overhead.
@@ -88,7 +88,7 @@ class _Unroll(Pass):
         if loop in self._needed:
             # A pinned array cannot stay in memory, so its loops are unrolled even when the budget is spent.
             return (bool(self.b.input.storage.pinned) or spent.needed < _BUDGET.needed) and _can_copy(body)
-        if spent.optional >= _BUDGET.optional or not _is_short(body, trips, self._most_ops):
+        if not has_budget(self.b) or not _is_short(body, trips, self._most_ops):
             return False
         return self._copies * trips * self._size(body) <= _OPTIONAL_NEST
 
@@ -97,7 +97,7 @@ class _Unroll(Pass):
         size = len(region.ops)
         for op in region.ops:
             inside = sum(map(self._size, op.regions))
-            trips = _trips_of(op)
+            trips = trips_of(op)
             is_unrolled = trips and (op in self._needed or _is_short(op.regions[0], trips, self._most_ops))
             size += inside * trips if trips and is_unrolled else inside
         return size
@@ -117,14 +117,20 @@ class _Unroll(Pass):
                 break
         self._copies //= trips
         if self._copies == 1 and trips > 1:  # A nest is paid for at its end, so that all its copies are alike.
-            self._pay(b.ops[first_op:], loop.source in self._needed)
+            pay_for(b, b.ops[first_op:], loop.source in self._needed)
         return state
 
-    def _pay(self, ops: list[Op], is_needed: bool) -> None:
-        output, made = self.b.output, sum(1 for _ in Region((), ops).walk())
-        needed, optional = output.unrolled
-        output.unrolled = Growth(needed + made, optional) if is_needed else Growth(needed, optional + made)
-        output.is_for_ptx_only = True
+
+def has_budget(b: Rewriter) -> bool:
+    """For loops that are not needed."""
+    return b.output.unrolled.optional < _BUDGET.optional
+
+
+def pay_for(b: Rewriter, ops: list[Op], is_needed: bool = False) -> None:
+    output, made = b.output, sum(1 for _ in Region((), ops).walk())
+    needed, optional = output.unrolled
+    output.unrolled = Growth(needed + made, optional) if is_needed else Growth(needed, optional + made)
+    output.is_for_ptx_only = True
 
 
 def loops_to_unroll(kernel: Kernel) -> set[Op]:
@@ -163,7 +169,7 @@ def _is_short(body: Region, trips: int, most_ops: int) -> bool:
     return all(size * trips <= most_ops and not _is_unique(op) for size, op in enumerate(body.walk(), 1))
 
 
-def _trips_of(op: Op) -> int | None:
+def trips_of(op: Op) -> int | None:
     return branch.trip_count(op.operands[:3]) if op.definition is branch.RANGE_LOOP else None
 
 
@@ -200,7 +206,7 @@ class _LoopSurvey:
             self.indices[base].append(index)
 
     def control(self, op: Op) -> int:
-        trips = _trips_of(op)
+        trips = trips_of(op)
         size = sum(map(self.region, op.regions))
         if trips is None or trips * size > _NEEDED_NEST:
             return size

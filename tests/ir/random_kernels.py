@@ -11,6 +11,7 @@ import numpy as np
 
 from ir.dialects import OPS
 from tests.ir import random_families as families
+from tests.ir import random_shapes as shapes
 from tests.support.oracle import MEANINGS, edges
 from tests.support.sketch import DTYPES, Sketch, literal, vec
 
@@ -127,6 +128,8 @@ class Generator:
             if kind < 0.2 and depth < 3:
                 regions = [self.if_, self.if_, self.switch, self.range_loop, self.loop, self.while_, self.level]
                 self.random.choice(regions)(depth + 1, together)
+            elif kind > 0.93:
+                self.random.choice(shapes.ALL)(self)
             elif kind < 0.32:
                 self.random.choice(families.ANYWHERE)(self)
             elif kind < 0.44 and together and not self.returns:

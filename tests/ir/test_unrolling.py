@@ -1,11 +1,11 @@
 """Unrolling has one budget for the whole kernel, however its loops are arranged."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
 
-from tests.support.sketch import Sketch, build, lower
+from tests.support.sketch import DTYPES, Sketch, build, lower
 
 
 def machine_ops(k):
@@ -101,3 +101,55 @@ def test_loops_over_local_arrays_share_it_too():
 
 def test_short_loops_leave_enough_to_put_a_later_array_in_registers():
     assert build(in_a_row(short_loops=100, arrays=1).kernel)[1].resources.stack_bytes == 0
+
+
+def turns_of(start, end, step, ty):
+    counter, limits = start, np.iinfo(DTYPES[ty])
+    while counter < end:
+        yield counter
+        counter = (counter + step - limits.min) % 2**limits.bits + limits.min
+
+
+@pytest.mark.parametrize("is_while", [False, True], ids=["for", "while"])
+@pytest.mark.parametrize(
+    ("ty", "start", "step"), [("u32", None, 1), ("i32", None, 1), ("u64", None, 1), ("u32", 3, 2), ("i32", -5, 4)]
+)
+def test_a_loop_in_groups_of_turns_runs_each_turn_in_order(ty, start, step, is_while):
+    limits, items = np.iinfo(DTYPES[ty]), np.arange(16) ** 2
+    starts = [start] if start else [limits.min, 2, limits.max - 19]
+    bounds = [(first, max(first + distance, limits.min)) for first in starts for distance in range(-2, 20)]
+    k = Sketch(len(bounds), mode="unchecked")
+    unit, x, total = k.builtin("UnitPos"), k.buffer("x", "u32", items), k.variable("u32", initializer=0)
+    firsts, ends = (np.array(column, DTYPES[ty]) for column in zip(*bounds, strict=True))
+    first, end = start or k.load(k.buffer("firsts", ty, firsts), unit), k.load(k.buffer("ends", ty, ends), unit)
+    with counting_while(k, ty, first, end, step) if is_while else k.for_(first, end, step) as counter:
+        mix_in(k, total, k.load(x, k("bitwise.and", counter, 15)))
+    k.store(k.buffer("out", "u32", len(bounds)), unit, k.load(total))
+    assert machine_ops(k).count("branch.range_loop") == 2
+    expected = [mixed(items[turn % 16] for turn in turns_of(*pair, step, ty)) for pair in bounds]
+    assert k.run().clean["out"].tolist() == expected
+
+
+@contextmanager
+def counting_while(k, ty, first, end, step):
+    counter = k.variable(ty)
+    k.store(counter, None, first)
+    with k.region() as before:
+        k("branch.condition", k(f"cmp.{ty[0].replace('i', 's')}_less_than", k.load(counter), end))
+    with k.region() as after:
+        yield k.load(counter)
+        k.store(counter, None, k("math.i_add", k.load(counter), step))
+    k("branch.while", before=before, after=after)
+
+
+def test_a_loop_that_each_unit_enters_once_at_most_is_a_branch():
+    k = Sketch(64, mode="unchecked")
+    with k.for_(k.builtin("UnitPos"), 37, 64) as counter:
+        k.store(k.buffer("out", "u32", 37), counter, counter)
+    assert "branch.range_loop" not in machine_ops(k)
+    assert k.run().clean["out"].tolist() == list(range(37))
+
+
+def test_the_assembler_may_not_unroll_a_huge_nest_whole():
+    assert '.pragma "nounroll"' in build(nest(3, 16).kernel)[1].ptx
+    assert ".pragma" not in build(nest(2, 12).kernel)[1].ptx

@@ -51,7 +51,7 @@ def _variable(b: Rewriter, op: Op) -> Value:
     widest = min(lowest_bit(size_in_memory(pointer.pointee)), WIDEST_ACCESS)
     alignment = b.input.layout.shared_alignment if is_shared else max(placement.alignment, widest)
     base = b(ops.VARIABLE, ty=address_type(pointer), declaration=op.origin, alignment=alignment)
-    variable = Address(pointer, base, placement.offset)
+    variable = Address(pointer, base, placement.offset, op.origin)
     if pointer.space == "Local":
         items = initial_items(op.attrs)
         _initialise(b, variable, items)
@@ -102,9 +102,16 @@ def _index(b: Rewriter, op: Op) -> Value:
         base = b(ops.SCALE_ADD, index, constant(index.type, size), base)
         offset += distance * size
     offset = wrap(offset, I32 if base.type is U32 else I64)
-    return (
-        Address(ty, base, offset) if I32.lowest // 2 < offset < I32.highest // 2 else Address(ty, plus(b, base, offset))
-    )
+    if not I32.lowest // 2 < offset < I32.highest // 2:
+        base, offset = plus(b, base, offset), 0
+    return Address(ty, base, offset, whole.variable)
+
+
+def memory_of(b: Rewriter, address: Address) -> ops.Memory:
+    pointer = address.pointer
+    if pointer.space == "Global":
+        return ops.Memory("global", None if b.options.overlapping_buffers else pointer.binding)
+    return ops.Memory(_SPACES[pointer.space], address.variable)
 
 
 def _items(b: Rewriter, pointer: Value, array: Array) -> list[Value]:
@@ -127,11 +134,12 @@ def _load(b: Rewriter, op: Op) -> Value:
         return b.cast(b(memory.LOAD, b.view(pointer, with_scalar(ty, U8))), BOOL)
     kind = pointer.pointer
     is_fixed = kind.space == "Constant" or kind.binding in b.input.aliasing.unchanging
-    definition, space = (ops.FIXED_LOAD, "global.nc") if is_fixed else (ops.LOAD, _SPACES[kind.space])
+    definition = ops.FIXED_LOAD if is_fixed else ops.LOAD
+    space, array = ("global.nc", None) if is_fixed else memory_of(b, pointer)
     types, registers = register_types(ty), list[Value]()
     each, base = _per_access(types[0]), in_register(b, pointer.base)
     for start in range(0, len(types), each):
-        attrs = {"space": space, "offset": pointer.offset + start * types[0].size, "origins": ()}
+        attrs = {"space": space, "array": array, "offset": pointer.offset + start * types[0].size, "origins": ()}
         if is_fixed:
             registers += b.emit(definition, (base,), attrs, types[start : start + each])
         else:  # The op that it stands for has been through the table of values.
@@ -149,9 +157,11 @@ def _store(b: Rewriter, op: Op) -> Sequence[Value]:
     else:
         element = register_types(value.type)[0]
         registers = [_for_storing(b, register) for register in registers_of(b, value)]
-        each, space, base = _per_access(element), _SPACES[pointer.pointer.space], in_register(b, pointer.base)
+        each, base = _per_access(element), in_register(b, pointer.base)
+        space, array = memory_of(b, pointer)
         for start in range(0, len(registers), each):
-            attrs = {"space": space, "offset": pointer.offset + start * element.size, "origins": (), "type": element}
+            offset = pointer.offset + start * element.size
+            attrs = {"space": space, "array": array, "offset": offset, "origins": (), "type": element}
             b.insert(Op(ops.STORE, (base, *registers[start : start + each]), attrs, (), b.origin), ())
     return ()
 
@@ -165,6 +175,11 @@ def _for_storing(b: Rewriter, value: Value) -> Value:
     if value.type.size >= U32.size or value.type in HALVES or type(value) is Const:
         return value
     return _opaque(b, "cvt.u16.u32 $0, $1;", F16, low_bits_of(b, value))
+
+
+def as_before_storing(register: Value, element: Type) -> Value:
+    """The register whose low bits a store's operand was made from."""
+    return register.op.operands[0] if register.op and register.type is not element else register
 
 
 def _generic(b: Rewriter, op: Op) -> Value:

@@ -16,7 +16,7 @@ from ir.declare import OpDef
 from ir.dialects import bitwise, cmp, general, math
 from ir.passes.base import Fold, Keep, Loop, Pass, Repeat, Scope
 from ir.passes.rewriter import Rewriter
-from ir.types import BOOL
+from ir.types import BOOL, I32, U32
 
 
 def plus(b: Rewriter, value: Value, number: int) -> Value:
@@ -28,11 +28,41 @@ def times(b: Rewriter, value: Value, number: int) -> Value:
 
 
 def _add(b: Rewriter, op: Op) -> Value | None:
-    if type(op.operands[1]) is Const:
-        return None
+    if isinstance(number := op.operands[1], Const):
+        return _sign_extension(b, op.operands[0], -number.value & ALL_ONES[U32])
     lhs, lhs_offset = parts(op.operands[0], math.I_ADD, 0)
     rhs, rhs_offset = parts(op.operands[1], math.I_ADD, 0)
-    return plus(b, b(math.I_ADD, lhs, rhs), lhs_offset + rhs_offset) if lhs_offset or rhs_offset else None
+    if lhs_offset or rhs_offset:
+        return plus(b, b(math.I_ADD, lhs, rhs), lhs_offset + rhs_offset)
+    return _factored(b, lhs, rhs) or _factored(b, rhs, lhs)
+
+
+def _sign_extension(b: Rewriter, flipped: Value, sign: int) -> Value | None:
+    """(field ^ sign) - sign, as quantised kernels have it, is a shift to the top of the word and one back."""
+    cast = flipped.made_by(general.CAST)
+    field, flips = parts(cast.operands[0] if cast else flipped, bitwise.XOR, 0)
+    if flips != sign or sign.bit_count() != 1 or field.type not in (I32, U32) or flipped.scalar.bits != 32:
+        return None
+    if b.ranges.highest(field) >= 2 * sign:
+        return None
+    spare, (shifted, mask) = 32 - sign.bit_length(), parts(field, bitwise.AND, 0)
+    word, places = parts(shifted if mask == 2 * sign - 1 else field, bitwise.SHR, 0)
+    if places > spare:
+        return None
+    at_the_top = b.cast(times(b, word, 1 << (spare - places)), I32)
+    return b.cast(b(bitwise.SHR, at_the_top, spare), flipped.scalar)
+
+
+def _factored(b: Rewriter, remainder: Value, scaled: Value) -> Value | None:
+    """(x - q * d) + q * s is x + q * (s - d). That is how a position becomes an offset in a strided tensor."""
+    difference, product = remainder.made_by(math.I_SUB), scaled.made_by(math.I_MUL)
+    if not difference or not product or not (taken := difference.operands[1].made_by(math.I_MUL)):
+        return None
+    for quotient, stride in (product.operands, product.operands[::-1]):
+        if type(quotient) is not Const and quotient in taken.operands:
+            divisor = taken.operands[1 - taken.operands.index(quotient)]
+            return b(math.I_ADD, difference.operands[0], b(math.I_MUL, quotient, b(math.I_SUB, stride, divisor)))
+    return None
 
 
 def _subtract(b: Rewriter, op: Op) -> Value | None:
@@ -47,12 +77,20 @@ def _subtract(b: Rewriter, op: Op) -> Value | None:
 def _multiply(b: Rewriter, op: Op) -> Value | None:
     lhs, rhs = op.operands
     if not isinstance(rhs, Const):
-        return None
+        return _masked(b, lhs, rhs) or _masked(b, rhs, lhs)
     varying, offset = parts(lhs, math.I_ADD, 0)
     if offset:
         return plus(b, times(b, varying, rhs.value), offset * rhs.value)
     varying, factor = parts(lhs, math.I_MUL, 1)
     return times(b, varying, factor * rhs.value) if factor != 1 else None
+
+
+def _masked(b: Rewriter, value: Value, flag: Value) -> Value | None:
+    """A product with a bool is a choice."""
+    choice, zero = flag.made_by(general.SELECT), Const(value.type, 0)
+    if choice and tuple(choice.operands[1:]) == (Const(value.type, 1), zero):
+        return b.select(choice.operands[0], value, zero)
+    return None
 
 
 def _shift_left(b: Rewriter, op: Op) -> Value | None:
@@ -147,13 +185,34 @@ def _cast(b: Rewriter, op: Op) -> Value | None:
     return plus(b, b.cast(varying, target), offset) if offset else None
 
 
-def _ordering(*, swapped: bool, negated: bool) -> Fold:
-    def rule(b: Rewriter, op: Op) -> Value | None:
-        lhs, rhs = op.operands
-        holds = b.ranges.is_below(rhs, lhs) if swapped else b.ranges.is_below(lhs, rhs)
-        return None if holds is None else Const(BOOL, holds != negated)
+def _ordering(b: Rewriter, op: Op) -> Value | None:
+    ordering = cmp.ORDERINGS[op.definition]
+    holds = b.ranges.is_below(*ordering.sides(op))
+    return None if holds is None else Const(BOOL, holds != ordering.is_negated)
 
-    return rule
+
+def _test_for_zero(b: Rewriter, op: Op) -> Value | None:
+    """A narrow lane need not leave its word for that. The assembler masks and tests in one instruction."""
+    value, other = op.operands
+    widening = value.made_by(general.CAST)
+    if not widening or other is not Const(value.type, 0) or not (source := widening.operands[0].op):
+        return None
+    lane = source.result
+    if source.definition not in (intrinsics.BIT_FIELD, general.CAST) or source.operands[0].type is not U32:
+        return None
+    if not lane.scalar.is_integer or lane.scalar.bits >= 32:
+        return None
+    mask = ALL_ONES[lane.type] << source.attrs.get("start", 0)
+    return b(op.definition, b(bitwise.AND, source.operands[0], mask), 0)
+
+
+def _select(b: Rewriter, op: Op) -> Value | None:
+    """Each check of a masked read adds a choice of the same constant. One choice will do, for all lanes of a vector."""
+    condition, if_true, if_false = op.operands
+    inner = if_true.made_by(general.SELECT)
+    if inner and type(if_false) is Const and inner.operands[2] is if_false:
+        return b.select(b(general.BOOL_AND, condition, inner.operands[0]), inner.operands[1], if_false)
+    return None
 
 
 def _extremum(is_minimum: bool) -> Fold:
@@ -192,10 +251,8 @@ _RULES: dict[OpDef, Fold] = {
     bitwise.OR: _or,
     bitwise.XOR: _or,
     general.CAST: _cast,
-    **dict.fromkeys((cmp.U_LESS_THAN, cmp.S_LESS_THAN), _ordering(swapped=False, negated=False)),
-    **dict.fromkeys((cmp.U_GREATER_THAN, cmp.S_GREATER_THAN), _ordering(swapped=True, negated=False)),
-    **dict.fromkeys((cmp.U_LESS_THAN_OR_EQUAL, cmp.S_LESS_THAN_OR_EQUAL), _ordering(swapped=True, negated=True)),
-    **dict.fromkeys((cmp.U_GREATER_THAN_OR_EQUAL, cmp.S_GREATER_THAN_OR_EQUAL), _ordering(swapped=False, negated=True)),
+    **dict.fromkeys(cmp.ORDERINGS, _ordering),
+    **dict.fromkeys((cmp.I_EQUAL, cmp.I_NOT_EQUAL), _test_for_zero),
     **dict.fromkeys((cmp.U_MIN, cmp.S_MIN), _extremum(is_minimum=True)),
     **dict.fromkeys((cmp.U_MAX, cmp.S_MAX), _extremum(is_minimum=False)),
 }
@@ -204,7 +261,9 @@ _RULES: dict[OpDef, Fold] = {
 class Algebra(Pass):
     """It also tells the analysis of known bits of all that is built, since the rules rest on that."""
 
-    folds = MappingProxyType({definition: _on_words(rule) for definition, rule in _RULES.items()})
+    folds = MappingProxyType(
+        {definition: _on_words(rule) for definition, rule in _RULES.items()} | {general.SELECT: _select}
+    )
 
     def keep(self, proceed: Keep, op: Op) -> Scope:
         if op.definition in UNDERSTOOD:

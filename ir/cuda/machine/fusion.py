@@ -1,10 +1,12 @@
 """Joins ops that one instruction can do, in place. Only now is it known which values have a single use."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import chain
 
 from ir.compilation import Compilation
 from ir.core import Op, Region, Value
+from ir.cuda import ops as cuda
 from ir.cuda.machine import ops
 from ir.dialects import cmp, general, math
 from ir.options import Options
@@ -28,13 +30,32 @@ class _Fusion:
 
     def region(self, region: Region) -> None:
         earlier, absorbed = set(region.ops), set[Op | None]()
+        divisions: dict[tuple[Value, ...], list[Op]] = {}
         for op in region.ops:
             if op.definition in self.pairs:
                 absorbed.add(self.absorb(op, earlier))
+            elif op.definition is ops.CIRCULAR:
+                self.narrow(op)
+            elif op.definition in (cuda.QUOTIENT, cuda.REMAINDER):
+                divisions.setdefault(tuple(op.operands), []).append(op)
             elif op.regions:
                 for inner in op.regions:
                     self.region(inner)
         region.ops = [op for op in region.ops if op not in absorbed]
+        if pairs := [pair for pair in divisions.values() if len({op.definition for op in pair}) == len(pair) == 2]:
+            replaced = {
+                op: new for first, second in pairs for op, new in ((first, _divmod(first, second)), (second, ()))
+            }
+            region.ops = [new for op in region.ops for new in replaced.get(op, (op,))]
+
+    def narrow(self, circular: Op) -> None:
+        used = {
+            name: result
+            for name, result in zip(circular.attrs["wanted"], circular.results, strict=True)
+            if self.uses[result]
+        }
+        circular.attrs = {**circular.attrs, "wanted": tuple(used)}
+        circular.results = tuple(used.values())
 
     def absorb(self, op: Op, neighbours: set[Op]) -> Op | None:
         """Returns the op that is no longer needed. One from another region may run less often than this."""
@@ -48,3 +69,13 @@ class _Fusion:
                     op.attrs = {"test": inner.definition.name}
                 return inner
         return None
+
+
+def _divmod(first: Op, second: Op) -> Sequence[Op]:
+    """Beside its quotient, a remainder is a product and a difference. The assembler would correct each on its own."""
+    quotient, remainder = (first, second) if first.definition is cuda.QUOTIENT else (second, first)
+    dividend, divisor = quotient.operands
+    product = Op(math.I_MUL, (quotient.result, divisor), origin=remainder.origin)
+    product.results = (Value(dividend.type, None, product),)
+    remainder.definition, remainder.operands = math.I_SUB, (dividend, product.result)
+    return quotient, product, remainder

@@ -16,6 +16,7 @@ from ir.passes.rewriter import Rewriter
 from ir.types import Kind
 
 _OUTSIDE_LOOPS = repeat(0)
+_CROWDED_STATE = 96
 
 
 class Rotate(Pass):
@@ -67,12 +68,14 @@ class Hoist(Pass):
         self._preheaders: list[_Preheader] = []
         self._sure_from = 0
         """From this depth on, each loop around this point is sure to reach it once it is entered."""
+        self._crowded_depth = 0
+        """Of the innermost loop whose state takes so many registers that what left it would be spilled."""
 
     def keep(self, proceed: Keep, op: Op) -> Scope:
         if not (depth := len(self._preheaders)):
             return proceed(op)
         if op.definition.pure or op.effects is PURE:
-            needed = max(map(self._depths.get, op.operands, _OUTSIDE_LOOPS), default=0)
+            needed = max([self._crowded_depth, *map(self._depths.get, op.operands, _OUTSIDE_LOOPS)])
             if op.definition is ops.FIXED_LOAD and op.attrs["space"] != "param":
                 needed = max(needed, self._sure_from)  # Its address may be wild where it does not run.
             if needed < depth:
@@ -102,8 +105,12 @@ class Hoist(Pass):
 
         def inside(*args: Value) -> Sequence[Value] | None:
             self._preheaders.append(preheader)
+            outer = self._crowded_depth
+            if len(args) >= _CROWDED_STATE:
+                self._crowded_depth = len(self._preheaders)
             self._place(args, len(self._preheaders))
             yielded = loop.body(*args)
+            self._crowded_depth = outer
             self._preheaders.pop()
             return yielded
 

@@ -1,9 +1,11 @@
 """`machine`: the ops that stand for memory and for parts of registers, once no value is a pointer or a composite."""
 
-from ir.core import Value
+from typing import NamedTuple
+
+from ir.core import Op, Value
 from ir.declare import PURE, Attribute, Effects, Given, Like, OpDef, Operand, TypeClass
 from ir.dialects.classes import INTEGER, exactly
-from ir.types import BOOL, U64, Scalar, Token
+from ir.types import BOOL, F32, U64, Scalar, Token
 
 NO_ORIGIN = -1
 """Of the loads of the kernel's parameters, which are no op's work."""
@@ -12,9 +14,24 @@ _REGISTER = TypeClass("a scalar or a token", lambda ty: isinstance(ty, Scalar | 
 _BASE = Operand("base", INTEGER)
 _ACCESS = (
     Attribute("space", "text", "As PTX spells it."),
+    Attribute("array", "count", "The number of its buffer, or of its variable's op, if that is known.", default=None),
     Attribute("offset", "integers", "In bytes from `base`. It may be negative.", default=0),
     Attribute("origins", "integers", "If several accesses were merged, the number of each element's op.", default=()),
 )
+
+
+class Memory(NamedTuple):
+    """An alias class: one buffer or variable, or with no number, any in that space."""
+
+    space: str
+    array: int | None
+
+    @staticmethod
+    def of(access: Op) -> "Memory":
+        return Memory(access.attrs["space"], access.attrs["array"])
+
+    def may_meet(self, other: "Memory") -> bool:
+        return self.space == other.space and (self.array == other.array or None in (self.array, other.array))
 
 
 class Symbol(Value):
@@ -96,4 +113,15 @@ TEST_AND = OpDef(
     (Operand("lhs", _REGISTER), Operand("rhs", Like("lhs")), Operand("also", exactly(BOOL))),
     (Attribute("test", "text", "The name of the comparison's op."),),
     result=BOOL,
+)
+CIRCULAR = OpDef(
+    "machine.circular",
+    "The sine and the cosine of an angle, or one of them.",
+    PURE,
+    (Operand("angle", exactly(F32)),),
+    (
+        Attribute("wanted", "text", "What the results are.", default=("sine", "cosine")),
+        Attribute("may_be_large", "flag", "Whether the angle may need the slow reduction.", default=True),
+    ),
+    result=Given("an f32 for each that is wanted", many=True),
 )

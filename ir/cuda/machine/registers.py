@@ -52,12 +52,14 @@ class Words(Value):
 class Address(Value):
     """A pointer, as a register and a distance in bytes."""
 
-    __slots__ = ("base", "offset")
+    __slots__ = ("base", "offset", "variable")
 
-    def __init__(self, ty: Type, base: Value, offset: int = 0) -> None:
+    def __init__(self, ty: Type, base: Value, offset: int = 0, variable: int | None = None) -> None:
         super().__init__(ty)
         self.base = base
         self.offset = offset
+        self.variable = variable
+        """The number of the op that declares what it points into, unless it has come through a region or a select."""
 
 
 def address_type(pointer: Pointer) -> Scalar:
@@ -199,7 +201,7 @@ def _extract(b: Rewriter, op: Op) -> Value:
 def _reinterpret(b: Rewriter, op: Op) -> Value | None:
     (value,), ty = op.operands, op.result.type
     if isinstance(value, Address):
-        return Address(ty, value.base, value.offset)
+        return Address(ty, value.base, value.offset, value.variable)
     if is_register(value.type) and is_register(ty):
         return b.bits_as(in_register(b, value), ty) if isinstance(value, Const) else None
     return assembled(b, ty, iter(_regrouped(b, registers_of(b, value), register_types(ty)[0])))

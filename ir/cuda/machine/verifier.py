@@ -80,7 +80,7 @@ def _is_fused_test(op: Op) -> bool:
 
 _ALLOWED: dict[OpDef, Callable[[Op], bool]] = {
     **{definition: rule for definition, rule in LEGAL.items() if definition not in _LOWERED},
-    **dict.fromkeys((ops.VARIABLE, markers.DECLARED), lambda _: True),
+    **dict.fromkeys((ops.VARIABLE, markers.DECLARED, markers.BRANCHED), lambda _: True),
     cuda.INSTRUCTION: _has_its_registers,
     general.SELECT: lambda op: op.result.type is not BOOL,
     general.REINTERPRET_CAST: lambda op: op.result.type.size == op.operands[0].type.size,
@@ -88,6 +88,7 @@ _ALLOWED: dict[OpDef, Callable[[Op], bool]] = {
     ops.CONSTANT: lambda op: isinstance(op.operands[0], Const),
     ops.PACK: lambda op: op.result.type.size == 2 * op.operands[0].type.size,
     ops.UNPACK: lambda op: [2 * half.type.size for half in op.results] == [op.operands[0].type.size] * 2,
+    ops.CIRCULAR: lambda op: len(op.results) == len(op.attrs["wanted"]),
     ops.MULTIPLY_ADD: LEGAL[math.I_MUL],
     ops.SCALE_ADD: lambda op: op.operands[0].type in (I32, U32),
     ops.TEST_AND: _is_fused_test,

@@ -58,7 +58,7 @@ def _runs(region: list[Op]) -> Iterator[list[Op]]:
             continue
         if op.attrs["space"] == "param":  # They are free, as the operands of whatever uses them.
             continue
-        runs, key = open_runs[op.attrs["space"]], (op.definition, op.operands[0], _element_type(op))
+        runs, key = open_runs[op.attrs["space"]], (op.definition, op.operands[0], op.attrs["array"], _element_type(op))
         for other in [other for other, run in runs.items() if _conflicts(op, run)]:
             yield runs.pop(other)
         runs.setdefault(key, []).append(op)
@@ -66,12 +66,14 @@ def _runs(region: list[Op]) -> Iterator[list[Op]]:
 
 
 def _ends_runs(op: Op) -> bool:
-    return bool(op.regions) or not (op.effects.mergeable or op.definition is pinned.READ)
+    return bool(op.regions) or not (op.effects.mergeable or op.effects.remark or op.definition is pinned.READ)
 
 
 def _conflicts(access: Op, run: list[Op]) -> bool:
     first = run[0]
     if access.definition is not ops.STORE and first.definition is not ops.STORE:
+        return False
+    if not ops.Memory.of(access).may_meet(ops.Memory.of(first)):
         return False
     if access.definition is not first.definition or access.operands[0] is not first.operands[0]:
         return True

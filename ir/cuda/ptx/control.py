@@ -8,6 +8,8 @@ from ir.cuda.assembler_faults import must_not_unroll
 from ir.cuda.ptx.writer import PREDICATES, OpenLoop, Print, PtxWriter, Register
 from ir.declare import OpDef
 from ir.dialects import branch
+from ir.passes import markers
+from ir.passes.base import STAYS_ROLLED
 
 
 def _fill(w: PtxWriter, targets: Sequence[Register], values: Sequence[Value], since: int) -> None:
@@ -154,7 +156,7 @@ def _loop(w: PtxWriter, op: Op) -> None:
     state = _started_as(w, body.args, starts)[branch.state_of(op)]
     w.registers.update(zip(op.results, state, strict=True))
     w.line(f"{top}:")
-    w.loops.append(OpenLoop(state, end, must_not_unroll(op)))
+    w.loops.append(OpenLoop(state, end, STAYS_ROLLED in op.attrs or must_not_unroll(op)))
     _mark_loop(w)
     if _arm(w, body, state):
         _jump(w, top, _advance(w, body.args[0], *op.operands[1:3]) if is_range else None)
@@ -178,6 +180,14 @@ def _advance(w: PtxWriter, counter: Value, end: Value, step: Value) -> Register:
     return goes_on
 
 
+def _branched(w: PtxWriter, op: Op) -> None:
+    """Jumps that lead nowhere, which the assembler drops."""
+    conditions, end = list(map(w.operand, op.operands)), w.label()
+    for condition, goes_on_if in zip(conditions, (*op.attrs["only_if"], True), strict=True):
+        _jump(w, end, condition, not goes_on_if)
+    w.line(f"{end}:")
+
+
 def _break(w: PtxWriter, op: Op) -> None:
     state, end, _ = w.loops[-1]
     _fill(w, state, op.operands, len(w.lines))
@@ -191,6 +201,7 @@ TABLE: dict[OpDef, Print] = {
     branch.LOOP: _loop,
     branch.YIELD: lambda _, __: None,
     branch.BREAK: _break,
+    markers.BRANCHED: _branched,
     branch.RETURN: lambda w, _: w.line("\tret;"),
     branch.UNREACHABLE: lambda w, _: w.line("\ttrap;"),
 }

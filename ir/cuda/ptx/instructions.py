@@ -6,7 +6,9 @@ from functools import lru_cache
 from ir.core import Op
 from ir.cuda import intrinsics, ops
 from ir.cuda.legalise.legal import LIBRARY
-from ir.cuda.ptx.library import maths_function
+from ir.cuda.machine.ops import CIRCULAR
+from ir.cuda.ptx.circular import circular_source
+from ir.cuda.ptx.library import maths_function, plain_source
 from ir.cuda.ptx.memory import declare_bytes
 from ir.cuda.ptx.writer import LONGS, Print, PtxWriter, Register
 from ir.declare import OpDef
@@ -67,7 +69,11 @@ def _verbatim(w: PtxWriter, op: Op, operands: Sequence[Register]) -> None:
 
 
 def _library_function(w: PtxWriter, op: Op) -> None:
-    function = maths_function(w.nvrtc, LIBRARY[op.definition], op.result.scalar.bits, len(op.operands))
+    _paste_function(w, op, plain_source(LIBRARY[op.definition], op.result.scalar.bits, len(op.operands)))
+
+
+def _paste_function(w: PtxWriter, op: Op, source: str) -> None:
+    function = maths_function(w.nvrtc, source)
     w.before_entry.update(function.declarations)
     w.after_entry.update(function.helpers)
     w.locals.update(function.scratch)
@@ -97,7 +103,7 @@ def _builtin(w: PtxWriter, op: Op) -> None:
 
 def _on_operands(w: PtxWriter, op: Op, ptx: str) -> None:
     operands = list(map(w.operand, op.operands))
-    _paste(w, ptx, [w.define(op.result), *operands])
+    _paste(w, ptx, [*map(w.define, op.results), *operands])
 
 
 def _shuffle(w: PtxWriter, op: Op) -> None:
@@ -112,6 +118,7 @@ def _reduce(w: PtxWriter, op: Op) -> None:
 TABLE: dict[OpDef, Print] = {
     **dict.fromkeys(LIBRARY, _library_function),
     **dict.fromkeys(intrinsics.PTX, lambda w, op: _on_operands(w, op, intrinsics.PTX[op.definition](op))),
+    CIRCULAR: lambda w, op: _paste_function(w, op, circular_source(op.attrs["wanted"], op.attrs["may_be_large"])),
     ops.INSTRUCTION: _instruction,
     ops.PRINT: _print,
     ops.ACTIVE_MASK: lambda w, op: _on_operands(w, op, "activemask.b32 $0;"),

@@ -29,7 +29,7 @@ _COMMENT = re.compile(r"\s*//.*")
 @dataclass(frozen=True, slots=True)
 class MathsFunction:
     body: str
-    """A block in which `$0` is the result, and `$1` and `$2` are the arguments."""
+    """A block in which `$0`, `$1` and so on are the results, and then the arguments."""
     declarations: dict[str, str]
     """Its tables and its helpers' prototypes, by name."""
     helpers: dict[str, str]
@@ -37,12 +37,12 @@ class MathsFunction:
     """Its local memory, which all copies can share."""
 
 
-def maths_function(cuda_to_ptx: CudaToPtx, name: str, bits: int, arity: int) -> MathsFunction:
-    return _parsed(cuda_to_ptx(_source(name, bits, arity)))
+def maths_function(cuda_to_ptx: CudaToPtx, source: str) -> MathsFunction:
+    return _parsed(cuda_to_ptx(source))
 
 
 @lru_cache(maxsize=64)
-def _source(name: str, bits: int, arity: int) -> str:
+def plain_source(name: str, bits: int, arity: int) -> str:
     c_type, constraint, suffix = ("float", "f", "f") if bits == 32 else ("double", "d", "")
     second, arguments = (_SECOND.format(bits=bits, constraint=constraint), "a, b") if arity == 2 else ("", "a")
     return _SOURCE.format(

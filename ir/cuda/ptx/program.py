@@ -16,6 +16,7 @@ from ir.cuda.ptx.library import CudaToPtx
 from ir.cuda.ptx.table import LineTable
 from ir.cuda.ptx.writer import Print, PtxWriter
 from ir.declare import OpDef
+from ir.dialects.atomic import ACCESSES
 from ir.dialects.memory import INDEX
 from ir.dialects.plane import BROADCAST
 from ir.dialects.text import ASM
@@ -46,8 +47,8 @@ def print_ptx(
 ) -> Ptx:
     """`cuda_lines` has the line of the CUDA source for each op, if the PTX is to have line info.
 
-    The function states no bound on its units or registers. Given one, the assembler spends registers as if one cube
-    had the SM to itself.
+    As a rule the function states no bound on its units or registers. Given one, the assembler spends registers as if
+    one cube had the SM to itself.
     """
     w = PtxWriter(kernel, options, layout, nvrtc, TABLE)
     w.region(kernel.body)
@@ -99,6 +100,8 @@ def _head(w: PtxWriter, target: Target, has_line_info: bool) -> Iterator[str]:
     yield f"{_ENTRY}{entry_name(kernel.name)}({parameters}\n)"
     if kernel.cluster_dim != (1, 1, 1):
         yield ".explicitcluster\n.reqnctapercluster {}, {}, {}".format(*kernel.cluster_dim)
+    if kernel.units == 1 and any(op.definition in ACCESSES for op, _ in kernel.sources):
+        yield ".maxntid 1, 1, 1"  # Else the assembler adds code that gathers a plane's atomics into one.
     yield "{"
     yield from (f"\t.reg .{family.type} {family.prefix}<{count + 1}>;" for family, count in w.counts.items() if count)
     yield from (f"\t{declaration}" for declaration in w.locals.values())

@@ -242,6 +242,22 @@ class Atomic(Apply):
         return k("memory.load", cell)
 
 
+@dataclass(frozen=True)
+class Reloaded(Select):
+    """The last child is stored, and loaded again. In between, the second is stored over it if the condition holds, and
+    else beside it."""
+
+    def emit(self, writer):
+        k, (condition, second, first) = writer.k, map(writer, self.children)
+        cells = f"pairs_{self.type}"
+        if cells not in k.arrays:
+            k.buffer(cells, self.type, 2 * UNITS)
+        own = k("math.i_mul", writer.unit, 2)
+        k.store(cells, own, first)
+        k.store(cells, k("math.i_add", own, k("cube.select", condition, 0, 1, type="u32")), second)
+        return k.load(cells, own)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Lane(Expression):
     """One lane of its child, which is computed on vectors of two."""

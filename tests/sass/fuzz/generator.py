@@ -22,6 +22,7 @@ from tests.sass.fuzz.expressions import (
     Input,
     Lane,
     Loop,
+    Reloaded,
     Select,
     Unit,
     Variable,
@@ -103,6 +104,9 @@ class Generator:
             self._clamp: 4 if ty in FLOATS else 1,
             self._shared: 2,
             self._atomic: 0.5 * (has_control and ty in ("i32", "u32", "i64", "u64")),
+            self._reloaded: 1 * has_control,
+            self._bounded: 1 * has_control,
+            self._idiom: 1.5 * (ty in INTEGERS),
             self._branch: 1 * has_control,
             self._pinned: 1.5 * has_control,
             self._loop: 1.5 * (has_control and place.loops < _MOST_LOOPS),
@@ -182,6 +186,43 @@ class Generator:
         derived = self._apply(leaf.type, _Place(0, (leaf,)))
         inside = replace(place, depth=max(place.depth, 1)).favouring(leaf, derived)
         return After(ty, (derived, self._branch(ty, inside, Apply.of(self._pick(tests), leaf, met))))
+
+    def _reloaded(self, ty: str, place: _Place) -> Expression:
+        condition = self._condition(place) if self.rng.random() < 0.4 else Constant.of("bool", self.rng.random() < 0.5)
+        return Reloaded(ty, (condition, self._any(ty, place), self._any(ty, place)))
+
+    def _bounded(self, ty: str, place: _Place) -> Expression:
+        """Branches within branches on one input, whose limits are so close that one may just settle the next."""
+        rng = self.rng
+        leaf = self._input(rng.choice(["i32", "u32", "i64"]))
+        met, other = int(self.inputs.values_of(leaf)[rng.randrange(UNITS)]), self._input(leaf.type)
+        tests = [op for op in _ops_giving("bool", leaf.type, True) if op.startswith("cmp.")]
+        nest = self._any(ty, place.favouring(leaf))
+        for _ in range(rng.randint(2, 3)):
+            shift = rng.choice([0, 0, 1, -1, 7])
+            moved = Apply.of("math.i_add", leaf, Constant.of(leaf.type, shift))
+            limit = other if rng.random() < 0.3 else Constant.of(leaf.type, met + shift + rng.randint(-1, 1))
+            test = Apply.of(rng.choice(tests), *rng.sample([moved, limit], 2))
+            nest = Branch(ty, (test, *rng.sample([nest, self._leaf(ty, place)], 2)), is_kept=rng.random() < 0.4)
+        return nest
+
+    def _idiom(self, ty: str, place: _Place) -> Expression:
+        """What our algebra looks for, and near misses of it."""
+        rng, (x, y, z) = self.rng, (self._any(ty, place) for _ in range(3))
+        sign = 1 << rng.randrange(8 * DTYPES[ty].itemsize)
+        shifted = Apply.of("bitwise.shr", x, Constant.of(ty, rng.randrange(8 * DTYPES[ty].itemsize)))
+        field = Apply.of("bitwise.and", shifted, Constant.of(ty, rng.choice([2, 2, 2, 1, 4]) * sign - 1))
+        flipped = Apply.of("bitwise.xor", rng.choice([field, field, shifted]), Constant.of(ty, sign))
+        letter = "s" if ty.startswith("i") else "u"
+        rest = Apply.of("math.i_sub", x, Apply.of("math.i_mul", y, z))
+        return rng.choice(
+            [
+                Apply.of("math.i_sub", flipped, Constant.of(ty, sign)),
+                Apply.of("math.i_add", rest, Apply.of("math.i_mul", rng.choice([x, y, z]), self._leaf(ty, place))),
+                Apply.of("math.i_mul", x, Cast(ty, (self._condition(place),))),
+                Apply.of("bitwise.xor", Apply.of(f"math.{letter}_rem", x, y), Apply.of(f"math.{letter}_div", x, y)),
+            ]
+        )
 
     def _lane(self, ty: str, place: _Place) -> Expression:
         child = self._any(ty, _Place(max(place.depth, 1), is_in_pairs=True), may_be_leaf=False)

@@ -21,6 +21,7 @@ from tests.sass.fuzz.expressions import (
     Input,
     Lane,
     Loop,
+    Reloaded,
     Select,
     Unit,
     Variable,
@@ -28,6 +29,7 @@ from tests.sass.fuzz.expressions import (
 from tests.support.sketch import DTYPES
 
 _OPS = {op.partition(".")[2]: op for op, _ in EXACT_MEANINGS}
+_PLAIN = {"select": Select, "after": After, "reloaded": Reloaded}
 _LITERAL = re.compile(r"-?([\d.e+-]+|NaN|inf)|True|False")
 _LOOP = re.compile(r"(for|while)(\d)")
 
@@ -66,6 +68,6 @@ def _joined(name: str, children: tuple[Expression, ...]) -> Expression:
         return Lane(ty, children, index=int(name[-1]))
     if name in ("branch", "kept_branch"):
         return Branch(ty, children, is_kept=name == "kept_branch")
-    if name in ("select", "after"):
-        return (Select if name == "select" else After)(ty, children)
+    if name in _PLAIN:
+        return _PLAIN[name](ty, children)
     return Apply.of(_OPS[name], *children)
