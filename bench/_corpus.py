@@ -1,10 +1,11 @@
 """The corpus of CubeCL kernels, from the folder that CUBEKILN_CORPUS names, and CubeCL's own way to compile them."""
 
+import hashlib
 import json
 import lzma
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import distribution
@@ -55,15 +56,23 @@ def folder() -> Path:
 
 def load(versions: Sequence[str] = ("0.11",)) -> list[Case]:
     """All but the kernels that no GPU can launch."""
-    cases = []
-    for version in versions:
-        with lzma.open(folder() / f"cubecl-{version}.jsonl.xz", "rt", encoding="utf-8") as lines:
-            cases += [
-                Case(case["name"], case["tags"], case["kernel"], case["launch"], case.get("peer") or {})
-                for case in map(json.loads, lines)
-                if not (case["expect"] or {}).get("refused")
-            ]
-    return cases
+    return [case for version in versions for case in _read(f"cubecl-{version}")]
+
+
+def burn_suite(everything: bool = False) -> list[Case]:
+    """A third of the kernels of Burn's own tests. Tune the passes on the others, so that these stay unseen."""
+    return [case for case in _read("sets/burn-suite") if everything or _is_kept_apart(case.name)]
+
+
+def _is_kept_apart(name: str) -> bool:
+    return hashlib.sha256(name.encode()).digest()[0] % 3 == 0
+
+
+def _read(name: str) -> Iterator[Case]:
+    with lzma.open(folder() / f"{name}.jsonl.xz", "rt", encoding="utf-8") as lines:
+        for case in map(json.loads, lines):
+            if not (case["expect"] or {}).get("refused"):
+                yield Case(case["name"], case["tags"], case["kernel"], case["launch"], case.get("peer") or {})
 
 
 def compile_as_cubecl(source: str, arch: str = "sm_90a") -> bytes:

@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from bench import _corpus, against_cubecl
-from bench.against_cubecl import back_ends, chart, command, latency, machine_code, throughput
+from bench.against_cubecl import back_ends, chart, command, latency, machine_code, sides, throughput
 from bench.against_cubecl.rows import HEADER, Row
 
 PARTS = ("latency", "hits", "batch", "command", "code", "memory", "back-ends")
@@ -11,7 +11,7 @@ CHART = Path("docs/compile-times.svg")
 
 parser = argparse.ArgumentParser(prog="python -m bench.against_cubecl", description=against_cubecl.__doc__)
 parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="measure only these parts")
-parser.add_argument("--all", action="store_true", help="time all of the small kernels, and not a seeded sample")
+parser.add_argument("--all", action="store_true", help="take no samples: all small kernels, and all of burn-suite")
 parser.add_argument("--cpu", action="store_true", help="time misses and hits in CPU time, for a busy machine")
 parser.add_argument("--chart", type=Path, help=f"where to draw the chart; a whole run in wall time redraws {CHART}")
 arguments = parser.parse_args()
@@ -47,7 +47,7 @@ if {"code", "memory"} & set(arguments.only):
         measure = "Resident in the API and two children after the whole corpus, to 1 GB"
         print(Row(measure, len(sent), f"{megabytes:.0f} MB", "", megabytes / MEMORY_MB, at_most=1))
 if "back-ends" in arguments.only:
-    pairs = back_ends.measure(cases)
-    print(*back_ends.rows(pairs), sep="\n")
-    notes += back_ends.losses(pairs)
+    corpus, suite = sides.measure(cases), sides.measure(_corpus.burn_suite(arguments.all))
+    print(*back_ends.rows(cases, corpus, suite), sep="\n")
+    notes += back_ends.losses(corpus, suite)
 print("", *notes, sep="\n")

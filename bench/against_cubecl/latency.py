@@ -117,8 +117,8 @@ def rows(timings: Sequence[Timing]) -> Iterator[Row]:
     yield row("Miss on all other kernels, to the C++ path", plain, "miss", "cpp", 0.9)
     for group in plain:
         yield row(f"... {group}", [group], "miss", "cpp")
-    yield row("Miss on those, to the LLVM path", plain, "miss", "llvm", 0.85)
-    for group, at_most in zip(plain, (0.9, 0.75, 1.0), strict=True):
+    yield row("Miss on those, to the LLVM path", plain, "miss", "llvm", 0.8)
+    for group, at_most in zip(plain, (0.85, 0.7, 0.8), strict=True):
         yield row(f"... {group}", [group], "miss", "llvm", at_most)
     yield row("Hit on Burn's kernels, to the LLVM path", [BURN], "hit", "llvm", 0.1)
 

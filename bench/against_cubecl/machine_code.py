@@ -42,9 +42,9 @@ def rows(results: Sequence[tuple[Case, Code]]) -> Iterator[Row]:
     for case, _ in [result for result in results if not result[0].needs_headers][::40]:
         counted = count_instructions(compile_as_cubecl(case.peer["cuda"]))
         assert counted == case.peer["instructions"], f"{case.name}: we do not count as the corpus does"
-    for field, name in ("instructions", "SASS instructions"), ("registers", "Registers"):
+    for field, name, target in ("instructions", "SASS instructions", 0.88), ("registers", "Registers", 1):
         for measure, chosen, at_most in (
-            (f"{name}, unchecked Burn and cubek kernels, geometric mean", results, 1),
+            (f"{name}, unchecked Burn and cubek kernels, geometric mean", results, target),
             ("... Burn", [result for result in results if not result[0].is_cubek], None),
             ("... cubek", [result for result in results if result[0].is_cubek], None),
         ):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,13 @@ _RESERVED_SHARED_BYTES = 1024
 _METADATA_ADDRESS = 0x7000_0000_0000
 
 
+class Run(NamedTuple):
+    buffers: list[bytes]
+    """Of each binding."""
+    issued: int
+    """The instructions of all warps."""
+
+
 def load(cubins: Sequence[tuple[bytes, Manifest]]) -> list[Program]:
     """All must be for one target."""
     (target,) = {TARGETS[manifest.target] for _, manifest in cubins}
@@ -29,8 +37,8 @@ def load(cubins: Sequence[tuple[bytes, Manifest]]) -> list[Program]:
     return [Program(image, statements, target.sm) for image, statements in zip(images, listings, strict=True)]
 
 
-def execute(program: Program, manifest: Manifest, launch: PackedLaunch, most_steps: int = MOST_STEPS) -> list[bytes]:
-    """Gives each binding's bytes. Raises `FaultError` or `UnknownError`."""
+def execute(program: Program, manifest: Manifest, launch: PackedLaunch, most_steps: int = MOST_STEPS) -> Run:
+    """Raises `FaultError` or `UnknownError`."""
     blocks, places = _allocate(launch)
     grid = _grid(program, manifest, launch, {binding: sum(place) for binding, place in places.items()})
     blocks[_METADATA_ADDRESS] = launch.metadata
@@ -41,14 +49,17 @@ def execute(program: Program, manifest: Manifest, launch: PackedLaunch, most_ste
     at_once = max(min(_BATCH_THREADS // cube_threads, cubes), 1)
     shared_bytes = _RESERVED_SHARED_BYTES + manifest.shared_bytes
     memory = Memory(blocks, shared_bytes, program.image.stack_bytes, at_once, at_once * cube_threads)
+    issued = 0
     for first in range(0, cubes, at_once):
         memory.start_batch()
         machine = Machine(grid, memory, range(first, min(first + at_once, cubes)), program.image.registers)
+        scheduler = Scheduler(program, machine, most_steps)
         with np.errstate(all="ignore"):
-            Scheduler(program, machine, most_steps).run()
+            scheduler.run()
+        issued += scheduler.issued
 
     spans = [(*places[binding], len(contents)) for binding, contents in enumerate(launch.buffers)]
-    return [memory.block(start)[offset : offset + size].tobytes() for start, offset, size in spans]
+    return Run([memory.block(start)[offset : offset + size].tobytes() for start, offset, size in spans], issued)
 
 
 def _allocate(launch: PackedLaunch) -> tuple[dict[int, bytes], dict[int, tuple[int, int]]]:

@@ -48,6 +48,8 @@ class Scheduler:
     def __init__(self, program: Program, machine: Machine, most_steps: int) -> None:
         self.program, self.machine = program, machine
         self.steps_left = most_steps
+        self.issued = 0
+        """Instructions, once for each warp that has reached one, even if its guard held in no lane."""
         self.has_moved = False
         """Whether any thread has passed an instruction since the sleepers were last woken."""
 
@@ -69,7 +71,9 @@ class Scheduler:
         group = Group(m, np.flatnonzero(m.is_alive & (m.pc == self.machine.address)))
         m.is_asleep[group.threads] = False
         ahead = m.pc[m.is_alive & (m.pc > self.machine.address)]
+        steps_before = self.steps_left
         self._run_straight(group, until=int(ahead.min()) if ahead.size else None)
+        self.issued += (steps_before - self.steps_left) * int(np.count_nonzero(group.is_leader))
 
     def _run_straight(self, group: Group, until: int | None) -> None:
         """Up to the next instruction of control, or to other threads."""

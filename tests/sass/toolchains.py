@@ -25,7 +25,7 @@ class Loaded(NamedTuple):
     program: Program
 
     def execute(self, launch: Launch, most_steps: int = launching.MOST_STEPS) -> list[bytes]:
-        return launching.execute(self.program, self.manifest, pack(self.manifest, launch), most_steps)
+        return launching.execute(self.program, self.manifest, pack(self.manifest, launch), most_steps).buffers
 
     def simulate(self, launch: Launch) -> RunResult:
         """The PTX that the machine code was made from."""
