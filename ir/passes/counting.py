@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from ir.compilation import Compilation
 from ir.core import Const, Op, Region, Value
-from ir.dialects import branch, cmp, general, math
+from ir.dialects import branch, cmp, general, launch, math
 from ir.options import Options
 from ir.passes.constants import evaluate
 from ir.types import U32
 
 _MOST_TRIPS_TRIED = 32
 _MOST_OPS_TRIED = 16
+_READ_METADATA = (launch.SHAPE, launch.STRIDE)
 
 
 class _Test(NamedTuple):
@@ -66,6 +67,9 @@ def _by_its_counter(loop: Op, test: _Test, outside: Region) -> bool:
     invariants = _ops_behind([end, step], body)
     if invariants is None or any(value in body.args for value in (end, step, *_operands_of(invariants))):
         return False
+    after_the_test = body.ops[body.ops.index(test.branch) :]
+    if any(op.definition in _READ_METADATA and op in after_the_test for op in invariants):
+        return False  # A loop that makes no turn must not read it.
     position = outside.ops.index(loop)
     outside.ops[position:position] = invariants
     body.ops = [op for op in body.ops if op not in invariants]

@@ -153,3 +153,16 @@ def test_a_loop_that_each_unit_enters_once_at_most_is_a_branch():
 def test_the_assembler_may_not_unroll_a_huge_nest_whole():
     assert '.pragma "nounroll"' in build(nest(3, 16).kernel)[1].ptx
     assert ".pragma" not in build(nest(2, 12).kernel)[1].ptx
+
+
+def test_a_step_is_not_read_for_a_loop_that_makes_no_turn():
+    k = Sketch(mode="unchecked")
+    tensor, counter = k.buffer("x", "u32", 4, kind="tensor", shape=[4]), k.variable("u32")
+    with k.region() as before:
+        k("branch.condition", k("cmp.u_less_than", k.load(counter), k.scalar("n", "u32", 0)))
+    with k.region() as after:
+        k.store(tensor, k.load(counter), 1)
+        step = k("cube.stride", k.scalar("dim", "u32", 1000), buffer_idx=tensor)
+        k.store(counter, None, k("math.i_add", k.load(counter), step))
+    k("branch.while", before=before, after=after)
+    assert k.run().clean["x"].tolist() == [0] * 4

@@ -1,7 +1,7 @@
 """Joins ops that one instruction can do, in place. Only now is it known which values have a single use."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from ir.compilation import Compilation
@@ -42,18 +42,12 @@ class _Fusion:
                 for inner in op.regions:
                     self.region(inner)
         region.ops = [op for op in region.ops if op not in absorbed]
-        if pairs := [pair for pair in divisions.values() if len({op.definition for op in pair}) == len(pair) == 2]:
-            replaced = {
-                op: new for first, second in pairs for op, new in ((first, _divmod(first, second)), (second, ()))
-            }
-            region.ops = [new for op in region.ops for new in replaced.get(op, (op,))]
+        if divisions:
+            region.ops = _with_shared_divisions(region.ops, divisions.values())
 
     def narrow(self, circular: Op) -> None:
-        used = {
-            name: result
-            for name, result in zip(circular.attrs["wanted"], circular.results, strict=True)
-            if self.uses[result]
-        }
+        results = zip(circular.attrs["wanted"], circular.results, strict=True)
+        used = {name: result for name, result in results if self.uses[result]}
         circular.attrs = {**circular.attrs, "wanted": tuple(used)}
         circular.results = tuple(used.values())
 
@@ -69,6 +63,15 @@ class _Fusion:
                     op.attrs = {"test": inner.definition.name}
                 return inner
         return None
+
+
+def _with_shared_divisions(region: list[Op], groups: Iterable[list[Op]]) -> list[Op]:
+    """Each group has the quotients and remainders of one pair of operands."""
+    replaced: dict[Op, Sequence[Op]] = {}
+    for first, *others in groups:
+        if len(others) == 1 and others[0].definition is not first.definition:
+            replaced[first], replaced[others[0]] = _divmod(first, others[0]), ()
+    return [new for op in region for new in replaced.get(op, (op,))]
 
 
 def _divmod(first: Op, second: Op) -> Sequence[Op]:

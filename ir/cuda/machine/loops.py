@@ -5,6 +5,7 @@ from itertools import repeat
 from types import MappingProxyType
 from typing import NamedTuple
 
+from ir.builder import Fill
 from ir.core import Const, Op, Region, Value
 from ir.cuda import ops as cuda
 from ir.cuda.legalise.legal import WORDS
@@ -17,18 +18,21 @@ from ir.types import Kind
 
 _OUTSIDE_LOOPS = repeat(0)
 _CROWDED_STATE = 96
+"""In registers. The assembler still hoists what it has room for."""
 
 
 class Rotate(Pass):
     """A range loop is only entered if it runs, so it can test at its end, and what it hoists runs only then."""
 
     def repeat(self, proceed: Repeat, loop: Loop) -> Sequence[Value]:
-        if not loop.bounds:
-            return proceed(loop)
-        start, end, _ = loop.bounds
-        runs = self.b(cmp.S_LESS_THAN if start.scalar.kind is Kind.SIGNED else cmp.U_LESS_THAN, start, end)
-        types = [value.type for value in loop.initial]
-        return self.b.if_(runs, lambda: proceed(loop), lambda: loop.initial, types)
+        return if_it_runs(self.b, loop, lambda: proceed(loop)) if loop.bounds else proceed(loop)
+
+
+def if_it_runs(b: Rewriter, loop: Loop, turns: Fill) -> Sequence[Value]:
+    """The state that `turns` gives if the range loop makes any, and else its first."""
+    start, end, _ = loop.bounds
+    runs = b(cmp.S_LESS_THAN if start.scalar.kind is Kind.SIGNED else cmp.U_LESS_THAN, start, end)
+    return b.if_(runs, turns, lambda: loop.initial, [value.type for value in loop.initial])
 
 
 class _Preheader(NamedTuple):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from ir.core import Const, Op, Region, Value, constant
 from ir.cuda.legalise.legal import LIBRARY
+from ir.cuda.machine.loops import if_it_runs
 from ir.dialects import bitwise, branch, cmp, general, math, memory, vector
 from ir.passes import markers
 from ir.passes.base import Loop, Pass, Repeat
@@ -18,9 +19,11 @@ from ir.types import Kind
 _TURNS_BY_COST = ((8, 3), (4, 12), (2, 48))
 """How many turns are done at a time, up to which cost of one."""
 _FEW_TRIPS = 4
+"""No unrolling could pay for its set-up."""
 _MOST_TRIPS_LEFT_ALONE = 32
 """The assembler may do without such a loop altogether."""
 _LARGEST_NEST = 4096
+"""In ops, once unrolled."""
 _LONGEST_STEP = 2**16
 _MARKERS = (markers.OVERRUN, markers.CAUGHT)
 _BRANCH = 3
@@ -40,9 +43,9 @@ class UnrollPartly(Pass):
         trips, most_trips = self.b.ranges.trip_count(loop.bounds), self.b.ranges.most_trips(loop.bounds)
         if trips is None and most_trips is not None and most_trips <= _FEW_TRIPS:
             has_breaks = loop.source is not None and any(branch.breaks_in(loop.source.regions[0]))
-            return (
-                proceed(loop._replace(stays_rolled=True)) if most_trips > 1 or has_breaks else self._at_most_once(loop)
-            )
+            if most_trips > 1 or has_breaks:
+                return proceed(loop._replace(stays_rolled=True))
+            return self._at_most_once(loop)
         if loop.source is None:
             return proceed(loop)
         body = loop.source.regions[0]
@@ -53,10 +56,8 @@ class UnrollPartly(Pass):
         return proceed(loop._replace(stays_rolled=is_too_large))
 
     def _at_most_once(self, loop: Loop) -> Sequence[Value]:
-        start, end, _ = loop.bounds
-        runs = self.b(cmp.S_LESS_THAN if start.scalar.kind is Kind.SIGNED else cmp.U_LESS_THAN, start, end)
-        types = [value.type for value in loop.initial]
-        return self.b.if_(runs, lambda: loop.body(start, *loop.initial), lambda: loop.initial, types)
+        start = loop.bounds[0]
+        return if_it_runs(self.b, loop, lambda: loop.body(start, *loop.initial))
 
     def _size(self, region: Region) -> int:
         """How many ops it has with each constant count unrolled."""
