@@ -68,6 +68,13 @@ def _compile_examples() -> dict[str, Example]:
             outputs=["ir", "ptx"],
             kernel=_read("kernels/saxpy_cubecl_0_11"),
         ),
+        "cuda": _example(
+            "CUDA C++",
+            "A `__global__` function as its author wrote it. NVRTC compiles it, and the manifest lists its parameters.",
+            200,
+            outputs=["ptx"],
+            kernel=_foreign("cuda", "block_sum.cu"),
+        ),
         "invalid": verified["invalid"],
     }
 
@@ -91,6 +98,23 @@ def _run_examples() -> dict[str, Example]:
             launch=_read("launches/race"),
             kernel=_read("kernels/race"),
         ),
+        "cuda-race": _example(
+            "A race in CUDA C++",
+            "A block sums ten numbers in shared memory, and its loop lacks a `__syncthreads`. The launch gives each "
+            "parameter in `args`, and `findings` names the lines of the C++.",
+            200,
+            device="simulator",
+            launch=_read("foreign/block_sum", ".launch"),
+            kernel=_foreign("cuda", "block_sum.cu"),
+        ),
+        "ptx": _example(
+            "SAXPY in PTX",
+            "PTX from any compiler runs as it is. It does not say what its pointers lead to, so each of the launch's "
+            "buffers has a `type`.",
+            200,
+            launch=_read("foreign/saxpy", ".launch"),
+            kernel=_foreign("ptx", "saxpy.ptx"),
+        ),
     }
 
 
@@ -113,5 +137,13 @@ def _example(summary: str, description: str, status: int, **body: object) -> Exa
     return {"summary": summary, "description": f"{description} Gets a {status}.", "value": body}
 
 
-def _read(name: str) -> object:
-    return json.loads((files("app.api") / "example_files" / f"{name}.json").read_bytes())
+def _foreign(form: str, name: str) -> dict[str, str]:
+    return {"format": form, "text": _text(f"foreign/{name}")}
+
+
+def _read(name: str, suffix: str = ".json") -> object:
+    return json.loads(_text(name + suffix))
+
+
+def _text(path: str) -> str:
+    return (files("app.api") / "example_files" / path).read_text(encoding="utf-8")

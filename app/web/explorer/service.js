@@ -4,6 +4,8 @@ import { stringify } from "./common/json.js";
 import { OWN_PAGE } from "./common/own-page.js";
 import { askForToken, storedToken } from "./page/token.js";
 
+const BUSY_STATUSES = [408, 429, 503];
+
 /** A request that failed, with the diagnostics that say why. */
 export class Refusal extends Error {
   constructor(diagnostics, truncated = false) {
@@ -14,6 +16,12 @@ export class Refusal extends Error {
 
   static saying(message, pointer = "") {
     return new Refusal([{ severity: "error", message, pointer }]);
+  }
+
+  /** Says that the request is not at fault, so that the same one may succeed later. */
+  passing(isPassing = true) {
+    this.isPassing = isPassing;
+    return this;
   }
 }
 
@@ -48,10 +56,10 @@ async function call(path, request) {
     throw Refusal.saying("This service wants a token. Load the page again to give one.");
   }
   if (response.headers.get("Content-Type") !== "application/problem+json") {
-    throw Refusal.saying(`The service answered with the status ${response.status}. Try again.`);
+    throw Refusal.saying(`The service answered with the status ${response.status}.`).passing();
   }
   const problem = await jsonOf(response);
-  throw new Refusal(problem.diagnostics, problem.truncated);
+  throw new Refusal(problem.diagnostics, problem.truncated).passing(BUSY_STATUSES.includes(response.status));
 }
 
 function jsonOf(response) {
@@ -59,5 +67,5 @@ function jsonOf(response) {
 }
 
 function unreachable() {
-  throw Refusal.saying("The service cannot be reached. Check that it is running.");
+  throw Refusal.saying("The service cannot be reached. Check that it is running.").passing();
 }

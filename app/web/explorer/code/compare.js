@@ -5,7 +5,7 @@ import { byId, el, fill, table } from "../common/dom.js";
 import { count } from "../common/words.js";
 import { problemItems } from "../editor/problems.js";
 import { TextPane } from "../editor/view.js";
-import { build, compared, otherBuild, otherSettings, settings, tab, TEXTS } from "../state.js";
+import { build, compared, kernel, otherBuild, otherSettings, settings, tab, TEXTS } from "../state.js";
 import { linesOnlyIn, opcodeCounts } from "./instructions.js";
 import { showText } from "./panes.js";
 import { FIGURES } from "./resources.js";
@@ -33,8 +33,9 @@ export function mountCompare(service) {
     ),
   );
 
-  watch([build, otherBuild, compared, tab], (first, second, name, shown) => {
+  watch([build, otherBuild, compared, tab], (first, second, chosen, shown) => {
     if (shown !== "compare") return;
+    const name = textToCompare(chosen, kernel.value);
     sides[0].show(name, first, second);
     sides[1].show(name, second, first);
     const isReady = Boolean(first.sites && second.sites);
@@ -48,8 +49,15 @@ export function mountCompare(service) {
 
 function chip(name) {
   const button = el("button", { onclick: () => compared.set(name) }, TEXTS[name]);
-  watch([compared], (now) => (button.ariaPressed = now === name));
+  watch([compared, kernel], (chosen, typed) => {
+    button.hidden = !typed.form.texts.includes(name);
+    button.ariaPressed = textToCompare(chosen, typed) === name;
+  });
   return button;
+}
+
+function textToCompare(chosen, { form }) {
+  return form.texts.includes(chosen) ? chosen : "sass";
 }
 
 function side(letter, chosen, service) {

@@ -3,7 +3,7 @@
 import { watch } from "../common/cell.js";
 import { byId, el } from "../common/dom.js";
 import { TextPane } from "../editor/view.js";
-import { build, panes, tab, TEXTS } from "../state.js";
+import { build, kernel, panes, tab, TEXTS } from "../state.js";
 import { compact } from "./instructions.js";
 
 const ABOUT = {
@@ -19,8 +19,8 @@ export function mountPanes() {
 }
 
 /** While a text is missing the pane keeps its last one, dimmed, so that typing does not make it flicker. */
-export function showText(section, pane, name, { kernel, answer, sites }, marks = new Map()) {
-  const text = kernel ? answer?.[name] : "";
+export function showText(section, pane, name, { kernel: built, answer, sites }, marks = new Map()) {
+  const text = built ? answer?.[name] : "";
   section.classList.toggle("outdated", text === undefined);
   if (text === undefined) pane.forgetSites();
   else pane.show(name === "sass" ? compact(text) : text, { sites: sites?.[name] ?? [], marks });
@@ -38,9 +38,11 @@ function mountPane(name) {
 
   const pane = new TextPane(editor, name, TEXTS[name]);
   watch([build], (now) => showText(section, pane, name, now));
-  watch([panes], (shown) => {
+  watch([panes, kernel], (chosen, { form }) => {
+    const shown = chosen.filter((other) => form.texts.includes(other));
     section.hidden = !shown.includes(name);
-    chip.ariaPressed = shown.includes(name);
+    chip.hidden = !form.texts.includes(name);
+    chip.ariaPressed = chosen.includes(name);
     byId("panes").dataset.count = shown.length;
   });
 }

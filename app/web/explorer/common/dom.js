@@ -26,8 +26,16 @@ export function prose(text) {
 export function select(attributes, choices, chosen) {
   const options = Object.entries(choices).map(([value, label]) => el("option", { value }, label));
   const menu = el("select", attributes, options);
-  menu.value = chosen;
+  if (chosen !== undefined) choose(menu, chosen);
   return menu;
+}
+
+/** A value from a file or a link that the menu lacks is added, so that what will be sent can be seen. */
+export function choose(menu, value) {
+  menu.querySelector(".added")?.remove();
+  menu.value = value;
+  if (menu.selectedIndex < 0) menu.append(el("option", { value, class: "added" }, value));
+  menu.value = value;
 }
 
 export function selfNamed(values) {

@@ -14,7 +14,7 @@ export class Newest {
 
   /** `work` gets a signal for its requests, and `show`, which writes to the cell and says whether it still may. */
   async start(facts, work) {
-    this.abandon();
+    this.#abandon(GRACE_MS);
     const mine = new AbortController();
     this.#current = mine;
     const show = (fields) => {
@@ -30,9 +30,15 @@ export class Newest {
     }
   }
 
-  abandon() {
+  #abandon(graceMs) {
     const outdated = this.#current;
     this.#current = null;
-    if (outdated) setTimeout(() => outdated.abort(), GRACE_MS);
+    if (outdated) setTimeout(() => outdated.abort(), graceMs);
+  }
+
+  /** Empties the cell, but for `fields`. */
+  forget(fields = {}, graceMs = GRACE_MS) {
+    this.#abandon(graceMs);
+    this.#cell.set(fields);
   }
 }

@@ -1,58 +1,62 @@
 // Completion in a kernel's JSON: fields, ops, listed values, types, and the names that are in scope.
 
-import { autocompletion, findNodeAtOffset, getLocation, snippet, startCompletion } from "../../vendor/editor.js";
+import { autocompletion, getLocation } from "../../vendor/editor.js";
 import { el, prose } from "../common/dom.js";
 import { child, nearest } from "../kernel/syntax.js";
 import { kernel } from "../state.js";
+import { GAP, gaps, insertTemplate } from "./gaps.js";
 import { Schemas } from "./schema.js";
+import { tokenAt } from "./tokens.js";
+
+const NAME_OR_NOTHING = /^(?:[^\W\d][\w.]*)?$/;
 
 export function completion(described) {
   const schemas = new Schemas(described);
-  return autocompletion({ override: [(context) => complete(context, schemas)], icons: false, interactionDelay: 0 });
+  const override = [(context) => complete(context, schemas)];
+  return [autocompletion({ override, icons: false, interactionDelay: 0 }), gaps];
 }
 
 function complete(context, schemas) {
   const { tree } = kernel.value.syntax;
-  const here = tree && findNodeAtOffset(tree, context.pos);
-  const isQuoted = here?.type === "string" && here.offset < context.pos;
-  const word = context.matchBefore(/[\w.]*/);
-  if (!tree || !(isQuoted || word.text || context.explicit)) return null;
+  const token = tokenAt(context.state);
+  const { typed } = token.inner ?? token;
+  const isBegun = typed !== "" || (token.isQuoted && !token.inner);
+  const isNumber = /^[-\d]/.test(typed);
+  if (tree?.type !== "object" || isNumber || !(isBegun || context.explicit)) return null;
 
   const { path, isAtPropertyKey } = getLocation(kernel.value.text, context.pos);
   const owner = nearest(tree, path.slice(0, -1));
   const offers = isAtPropertyKey
-    ? fields(schemas.at(tree, path.slice(0, -1)), owner)
+    ? fields(schemas.at(tree, path.slice(0, -1)), schemas, owner)
     : schemas.at(tree, path).flatMap((schema) => values(schema, schemas, owner));
   const options = offers.map(({ label, about, template }) => ({
     label,
     info: about && (() => el("div", {}, prose(about))),
-    apply: (view, option, from, to) => insert(view, option, template, isQuoted ? from - 1 : from, to),
+    apply: (view) => insert(view, label, template),
   }));
-  return { from: isQuoted ? here.offset + 1 : word.from, options, validFor: /^[\w.]*$/ };
+  return { from: context.pos - typed.length, options, validFor: NAME_OR_NOTHING };
 }
 
-/** Replaces the whole token, with its quotes. If that leaves a gap to fill, its completions open at once. */
-function insert(view, option, template, from, to) {
-  const rest = /^[\w.-]*"?/.exec(view.state.sliceDoc(to, view.state.doc.lineAt(to).to))[0];
-  const hasColon = /^\s*:/.test(view.state.sliceDoc(to + rest.length, to + rest.length + 2));
-  const wanted = hasColon ? quoted(option.label) : template;
-  // Inside its quotes a word leaves the gaps around it intact, so Tab still goes on to the next.
-  const isInside = wanted === quoted(option.label) && rest.endsWith('"') && view.state.sliceDoc(from, from + 1) === '"';
-  if (isInside) snippet(wanted.slice(1, -1))(view, option, from + 1, to + rest.length - 1);
-  else snippet(wanted)(view, option, from, to + rest.length);
-  if (wanted.includes("#{}")) startCompletion(view);
+function insert(view, label, template) {
+  const token = tokenAt(view.state);
+  const hasColon = /^\s*:/.test(view.state.sliceDoc(token.to, token.to + 2));
+  if (token.inner) insertTemplate(view, token.inner, label);
+  else insertTemplate(view, token, hasColon ? quoted(label) : template);
 }
 
-function fields(choices, owner) {
+function fields(choices, schemas, owner) {
   const properties = choices.flatMap((schema) => Object.entries(schema.properties ?? {}));
   return properties
     .filter(([name]) => !child(owner, name))
-    .map(([name, schema]) => ({ label: name, about: schema.description, template: fieldTemplate(name, schema) }));
+    .map(([name, schema]) => ({
+      label: name,
+      about: schema.description,
+      template: fieldTemplate(name, schemas.choices(schema)),
+    }));
 }
 
 function values(schema, schemas, owner) {
-  if (schema.tags)
-    return Object.entries(schema.tags).map(([tag, reference]) => tagged(tag, schemas.named(reference), owner));
+  if (schema.tags) return Object.entries(schema.tags).map(([tag, named]) => tagged(tag, named, schemas, owner));
   if (schema.type === "boolean") return ["true", "false"].map((label) => ({ label, template: label }));
   return words(schema, owner).map((label) => ({ label, template: quoted(label) }));
 }
@@ -64,21 +68,26 @@ function words(schema, owner) {
 }
 
 /** An op or a format. A new op comes with the fields that it needs. */
-function tagged(tag, schema, owner) {
-  const isNew = owner.children.every((property) => ["op", "result"].includes(property.children[0].value));
-  const needed = isNew ? schema.required.filter((name) => !child(owner, name)) : [];
-  const template = [quoted(tag), ...needed.map((name) => fieldTemplate(name, schema.properties[name]))].join(", ");
-  return { label: tag, about: schema.description, template };
+function tagged(tag, reference, schemas, owner) {
+  const { required, properties, description } = schemas.named(reference);
+  const isNew = owner.children?.every((field) => ["op", "format", "result"].includes(field.children?.[0]?.value));
+  const isMissing = (name) => !child(owner, name) && properties[name].const !== tag;
+  const needed = isNew ? required.filter(isMissing) : [];
+  const templates = needed.map((name) => fieldTemplate(name, schemas.choices(properties[name])));
+  return { label: tag, about: description, template: [quoted(tag), ...templates].join(", ") };
 }
 
-function fieldTemplate(name, schema) {
-  if (schema.type === "array") return `"${name}": [#{}]`;
-  return ["boolean", "integer", "number"].includes(schema.type) ? `"${name}": #{}` : `"${name}": "#{}"`;
+/** A gap that may take a number has no quotes. A name gets them when it is completed. */
+function fieldTemplate(name, choices) {
+  const types = choices.flatMap((schema) => (schema.tags ? "string" : schema.type));
+  if (types.includes("number")) return `"${name}": ${GAP}`;
+  if (types.includes("array")) return `"${name}": [${GAP}]`;
+  if (types.includes("object")) return `"${name}": {${GAP}}`;
+  return types.includes("string") ? `"${name}": "${GAP}"` : `"${name}": ${GAP}`;
 }
 
-/** Braces are escaped, since a snippet would take them for gaps. */
 function quoted(text) {
-  return JSON.stringify(text).replace(/[{}]/g, "\\$&");
+  return JSON.stringify(text);
 }
 
 /** The parameters, the results before this op in each region around it, and those regions' arguments. */

@@ -1,29 +1,54 @@
-// The mouse or the cursor on a line lights every line of the same site, in every view.
+// The mouse or the cursor on a line lights every line of the same site, in every view. A click pins that site.
 
 import { EditorView } from "../../vendor/editor.js";
-import { pointed } from "../state.js";
+import { watch } from "../common/cell.js";
+import { byId } from "../common/dom.js";
+import { kernel, pointed } from "../state.js";
 import { annotate, notesOf } from "./lines.js";
 
 /** How many lines before the first op a pane starts with: enough for the function's head. */
 const PREAMBLE_LINES = 4;
+const NOWHERE = { site: null, view: null, isPinned: false };
 
 export const pointing = [
   EditorView.domEventHandlers({
-    mousemove(event, view) {
-      pointAt(view, view.lineBlockAtHeight(event.clientY - view.documentTop).from);
+    mousemove: (event, view) => hover(siteUnder(event, view), view),
+    click(event, view) {
+      const site = siteUnder(event, view);
+      const isUnpinning = pointed.value.isPinned && site === pointed.value.site;
+      pointed.set({ site, view, isPinned: site !== null && !isUnpinning });
     },
   }),
-  EditorView.updateListener.of(({ view, state, selectionSet, docChanged }) => {
-    if (selectionSet && !docChanged) pointAt(view, state.selection.main.head);
+  EditorView.updateListener.of(({ view, state, selectionSet, docChanged, transactions }) => {
+    if (!selectionSet || docChanged || transactions.some((each) => each.isUserEvent("select.pointer"))) return;
+    const site = siteAt(view, state.selection.main.head);
+    if (site !== pointed.value.site) pointed.set({ site, view, isPinned: site !== null && pointed.value.isPinned });
   }),
 ];
 
-export function followPointing(view) {
-  pointed.onChange(() => {
-    const { site, view: origin } = pointed.value;
-    annotate(view, { lit: site });
-    if (origin !== view) reveal(view, site);
+export function mountPin() {
+  const button = byId("unpin");
+  const unpin = () => pointed.set(NOWHERE);
+  button.addEventListener("click", unpin);
+  addEventListener("keydown", ({ key, defaultPrevented }) => {
+    if (key === "Escape" && !defaultPrevented && pointed.value.isPinned) unpin();
   });
+  kernel.onChange(unpin); // A site is a line of the old text.
+  watch([pointed], ({ site, isPinned }) => {
+    button.hidden = !isPinned;
+    button.textContent = `Unpin line ${site}`;
+  });
+}
+
+/** The mouse moves no pin. */
+export function hover(site, view) {
+  if (!pointed.value.isPinned && site !== pointed.value.site) pointed.set({ site, view, isPinned: false });
+}
+
+export function showPointed(view) {
+  const { site, view: origin } = pointed.value;
+  if (notesOf(view.state).lit !== site) annotate(view, { lit: site });
+  if (origin !== view) reveal(view, site);
 }
 
 export function skipPreamble(view) {
@@ -31,10 +56,12 @@ export function skipPreamble(view) {
   if (first > PREAMBLE_LINES) view.scrollDOM.scrollTop = (first - PREAMBLE_LINES) * view.defaultLineHeight;
 }
 
-function pointAt(view, position) {
-  const { sites, lit } = notesOf(view.state);
-  const site = sites[view.state.doc.lineAt(position).number - 1] ?? null;
-  if (site !== lit) pointed.set({ site, view });
+function siteUnder({ clientY }, view) {
+  return siteAt(view, view.lineBlockAtHeight(clientY - view.documentTop).from);
+}
+
+function siteAt({ state }, position) {
+  return notesOf(state).sites[state.doc.lineAt(position).number - 1] ?? null;
 }
 
 /** A view moves only if none of the site's lines is in sight. */

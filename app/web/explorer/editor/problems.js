@@ -3,6 +3,7 @@
 import { watch } from "../common/cell.js";
 import { byId, el, fill, prose } from "../common/dom.js";
 import { counted, locationAndCalls } from "../common/words.js";
+import { fieldButton } from "../page/fields.js";
 import { build, kernel, visited } from "../state.js";
 
 const SEVERITIES = ["error", "warning"];
@@ -26,8 +27,9 @@ export function problemItems(outcome) {
     el(
       "li",
       { class: diagnostic.severity },
-      placeButton(outcome.kernel, diagnostic),
+      placeButton(outcome.kernel, diagnostic) ?? fieldButton(diagnostic),
       el("span", {}, prose(diagnostic.message), " ", origin(diagnostic)),
+      outcome.refusal?.isPassing && el("button", { type: "button", onclick: () => outcome.retry() }, "Try again"),
     ),
   );
   return [items, outcome.refusal?.truncated && el("li", {}, "There are more. Mend these first.")];
@@ -52,6 +54,8 @@ function stateOf({ answer, refusal, sites }) {
 }
 
 function summary({ answer, refusal, sites }) {
+  if (refusal && answer) return "Compiled, but with no SASS";
+  if (refusal?.isPassing) return "Not compiled yet. Trying again…";
   if (refusal) return counted(refusal.diagnostics.length, "problem");
   if (!answer) return "Compiling…";
   const { entry, target } = answer.manifest;

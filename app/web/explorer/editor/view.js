@@ -1,9 +1,10 @@
 // What the editor and the panes have in common.
 
 import { defaultKeymap, EditorState, EditorView, keymap, lineNumbers, searchKeymap } from "../../vendor/editor.js";
+import { pointed } from "../state.js";
 import { highlighting, LANGUAGES } from "./languages.js";
 import { annotate, lineStyles } from "./lines.js";
-import { followPointing, pointing, skipPreamble } from "./pointing.js";
+import { pointing, showPointed, skipPreamble } from "./pointing.js";
 
 export function basics(label) {
   return [
@@ -17,16 +18,14 @@ export function basics(label) {
 
 export function linkedView(parent, label, extensions) {
   const view = new EditorView({ parent, extensions: [extensions, basics(label), lineNumbers(), lineStyles, pointing] });
-  followPointing(view);
+  pointed.onChange(() => showPointed(view));
   return view;
 }
 
-/** Whether the view had another text. */
-export function replaceText(view, text) {
-  const old = view.state.doc;
-  if (old.toString() === text) return false;
-  view.dispatch({ changes: { from: 0, to: old.length, insert: text }, selection: { anchor: 0 } });
-  return true;
+/** The transaction that gives the view this text, or null if it has it. */
+export function replacing({ state }, text) {
+  if (state.doc.toString() === text) return null;
+  return { changes: { from: 0, to: state.doc.length, insert: text }, selection: { anchor: 0 } };
 }
 
 /** A read-only view of one of a compile's texts. */
@@ -38,10 +37,11 @@ export class TextPane {
 
   show(text, notes) {
     const { scrollTop } = this.view.scrollDOM;
-    replaceText(this.view, text);
+    this.view.dispatch(replacing(this.view, text) ?? {});
     annotate(this.view, notes);
     this.view.scrollDOM.scrollTop = scrollTop;
     if (scrollTop === 0) skipPreamble(this.view);
+    showPointed(this.view);
   }
 
   forgetSites() {

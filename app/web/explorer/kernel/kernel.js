@@ -1,23 +1,29 @@
-import { objectIn } from "../common/json.js";
-import { nearest, readSyntax } from "./syntax.js";
+import { faultInFields, objectIn } from "../common/json.js";
+import { describedFormat, envelopeFor, formatOf, isJson } from "./formats.js";
+import { child, nearest, readSyntax } from "./syntax.js";
 
-/** For a module that came without one. Only CubeCL 0.12 prints source locations. */
-function bareEnvelope(text) {
-  return `{"format": "cubecl-${text.includes("loc: (") ? "0.12" : "0.11"}", "scalars": []}`;
-}
+const NO_KERNEL =
+  "This is not yet a kernel. JSON starts with `{`, PTX with `.version`, and CUDA has a `__global__` function.";
 
 /**
- * The editor's contents at one moment. `text` is a kernel's JSON, or a module as CubeCL prints it. Such a module is
- * shown unescaped, and `envelope` is the JSON of the fields around it.
+ * The editor's contents at one moment. `text` is a kernel's JSON, or the text of CubeCL, CUDA C++ or PTX. Such a text
+ * is shown unescaped, and `envelope` is the JSON of the fields around it.
  */
 export class Kernel {
   #syntax;
   #lineStarts;
 
-  constructor(text, envelope = bareEnvelope(text)) {
+  constructor(text, givenEnvelope = null) {
     this.text = text;
-    this.envelope = envelope;
-    this.isPrinted = /^\s*[a-z]/.test(text);
+    this.givenEnvelope = givenEnvelope;
+    this.envelope = isJson(text) ? null : envelopeFor(text, givenEnvelope);
+    this.hasEnvelope = this.envelope !== null;
+  }
+
+  /** Its `language`, and the `texts` that a compile makes of it. */
+  get form() {
+    if (this.hasEnvelope) return describedFormat(objectIn(this.envelope)?.format ?? formatOf(this.text));
+    return { ...describedFormat(child(this.syntax.tree, "format")?.value), language: "json" };
   }
 
   get syntax() {
@@ -28,20 +34,24 @@ export class Kernel {
   /** Why it cannot be sent, as a diagnostic that has its own `range`, or null. */
   get fault() {
     const error = (message, range) => ({ severity: "error", message, range });
-    if (this.isPrinted) return objectIn(this.envelope) ? null : error("The envelope must be a JSON object.");
     if (!this.text.trim()) return error("Write a kernel here, paste one, or choose an example.");
+    if (this.hasEnvelope) {
+      const fault = faultInFields(this.envelope);
+      return fault && error(`The envelope above the text cannot be sent. ${fault}`);
+    }
+    if (!isJson(this.text) && !this.text.includes("{")) return error(NO_KERNEL);
     const { fault } = this.syntax;
     return fault && error(fault.message, fault);
   }
 
   get json() {
-    return this.isPrinted ? JSON.stringify({ ...objectIn(this.envelope), text: this.text }) : this.text;
+    return this.hasEnvelope ? JSON.stringify({ ...objectIn(this.envelope), text: this.text }) : this.text;
   }
 
   /** The range of the text that a diagnostic, a finding or an op's place means. Null if it is elsewhere. */
   rangeOf(place) {
     if (place.range) return place.range;
-    if (this.isPrinted) return place.line ? this.#rangeOfLine(place.line) : null;
+    if (this.hasEnvelope) return place.line && place.pointer === "/kernel/text" ? this.#rangeOfLine(place.line) : null;
     const node = this.nodeAt(place.pointer);
     if (!node) return null;
     const start = node.parent?.type === "property" ? node.parent.offset : node.offset;

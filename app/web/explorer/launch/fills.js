@@ -10,6 +10,9 @@ export const FILLS = {
   values: "these values",
 };
 
+/** What only a file can give: bytes, an entry with no contents that the form can hold, or no entry at all. */
+export const FILLS_FROM_FILES = { data: "bytes", none: "no contents", absent: "not given" };
+
 /** Links rely on the ramps of these types, which do not follow from their formats. */
 const RAMP_ENDS = { e2m1: 5, e2m1x2: 5, ue8m0: Infinity };
 
@@ -27,6 +30,10 @@ export function generate(fill, element, length, columns, seed) {
   };
   const values = Array.from({ length }, (_, position) => makers[fill](position));
   return element.mantissa_bits === 0 ? values.map((value) => Math.abs(value) || 1) : values; // A bare exponent.
+}
+
+export function decodedLength(base64) {
+  return Math.floor((base64.replaceAll("=", "").length * 3) / 4);
 }
 
 /** How many from 0 the type holds exactly. A ramp starts again there. */

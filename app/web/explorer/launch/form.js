@@ -1,122 +1,127 @@
 // The launch form, made from the manifest.
 
 import { watch } from "../common/cell.js";
-import { byId, el, fill, select } from "../common/dom.js";
-import { bytes } from "../common/words.js";
-import { notifyOfRefusal } from "../page/notice.js";
-import { build, kernel, launch, settings } from "../state.js";
-import { FILLS } from "./fills.js";
+import { byId, el, fill } from "../common/dom.js";
+import { pointerTo } from "../page/fields.js";
+import { attempt } from "../page/notice.js";
+import { kernel, launch, opening, settings, signature } from "../state.js";
+import { argRows } from "./arg-rows.js";
+import { argOf, asLaunched, cubeDimOf } from "./args.js";
+import { bufferControls } from "./buffer-controls.js";
+import { row, textInput } from "./controls.js";
+import { fitLaunch, formOf } from "./fitting.js";
 import { unpacked } from "./info.js";
-import { entryOf, formOf, scalarOf } from "./model.js";
+import { scalarOf } from "./model.js";
 import { launchOf } from "./request.js";
 
 export function mountLaunchForm() {
+  const fields = byId("launch-fields");
   let drawn = {};
 
-  function edit(fields) {
-    drawn.form = { ...launch.value, ...fields }; // The controls have it already, and keep their focus.
-    launch.set(drawn.form);
+  /** Keys that are typed into one field have its label as their cause. */
+  function edit(changes, label) {
+    drawn.form = { ...launch.value, ...changes }; // The controls have it already.
+    launch.set(drawn.form, label);
   }
 
-  watch([build, launch], ({ kernel: compiled, answer }, form) => {
-    const manifest = answer?.manifest;
-    byId("launch-fields").classList.toggle("outdated", !answer);
-    const layout = manifest && JSON.stringify([manifest.bindings, manifest.scalars, manifest.cube_dim]);
-    if (!compiled) fill(byId("launch-fields"), el("small", {}, "The form appears once the kernel compiles."));
-    if (!answer || (drawn.form === form && drawn.layout === layout)) return;
+  opening.onChange(() => opening.value.kernel && signature.set({}));
+  launch.onChange(fitLaunch);
+  watch([signature, launch, kernel], ({ kernel: compiled, manifest }, form, typed) => {
+    const isWaiting = !manifest || Boolean(form.file || form.listed);
+    fields.classList.toggle("outdated", compiled !== typed);
+    if (isWaiting) {
+      drawn = {};
+      return fill(fields, el("small", {}, "The form appears once the kernel compiles."));
+    }
+    const launched = asLaunched(form, manifest);
+    const layout = layoutOf(form, launched);
+    if (drawn.form === form && drawn.layout === layout) return;
     drawn = { form, layout };
-    const buffers = manifest.bindings.map((_, position) => bufferRow(manifest, position, edit));
-    const scalars = form.info ? infoRow(manifest) : manifest.scalars.map((slot) => scalarRow(slot, edit));
-    fill(byId("launch-fields"), gridRow(manifest, edit), buffers, scalars);
+    keepingFocus(fields, () => fill(fields, rows(launched, edit)));
   });
 }
 
-function row(name, note, ...controls) {
-  const title = el("div", { class: "name" }, el("b", {}, name), el("small", {}, note));
-  return el("div", { class: "field" }, title, el("div", { class: "controls" }, controls));
+/** All that the choice of controls depends on. */
+function layoutOf(form, manifest) {
+  const types = manifest.launch_bounds && manifest.parameters.map((each) => [each, argOf(form, each, manifest).type]);
+  return JSON.stringify([manifest.bindings, manifest.scalars, manifest.cube_dim, types]);
 }
 
-function textInput(label, kind, value, onInput, placeholder) {
-  const oninput = (event) => onInput(event.target.value);
-  return el("input", {
-    "aria-label": label,
-    title: label,
-    class: kind,
-    value,
-    placeholder,
-    spellcheck: "false",
-    oninput,
-  });
+function keepingFocus(parent, redraw) {
+  const { ariaLabel, selectionStart, selectionEnd } = document.activeElement;
+  const hadFocus = parent.contains(document.activeElement);
+  redraw();
+  const control = hadFocus && [...parent.querySelectorAll("[aria-label]")].find((each) => each.ariaLabel === ariaLabel);
+  if (!control) return;
+  control.focus();
+  control.setSelectionRange?.(selectionStart, selectionEnd);
 }
 
-function gridRow(manifest, edit) {
-  const inputs = ["x", "y", "z"].map((axis, position) =>
-    textInput(`Cubes in ${axis}`, "tiny", launch.value.cubeCount[position], (text) =>
-      edit({ cubeCount: launch.value.cubeCount.with(position, text) }),
-    ),
-  );
-  return row("cubes", "gridDim", inputs, el("small", {}, `of ${manifest.cube_dim.join(" × ")} units (threads)`));
-}
-
-function bufferRow(manifest, position, edit) {
-  const { name, element, lanes, kind } = manifest.bindings[position];
-  const entry = entryOf(launch.value, manifest, position);
-  const change = (field) => (text) => {
-    const buffers = manifest.bindings.map((_, other) => launch.value.buffers[other] ?? {});
-    edit({ buffers: buffers.with(position, { ...buffers[position], [field]: text }) });
-  };
-  const shape = textInput(`Size of ${name}`, "short", entry.shape, change("shape"), "rows x cols");
-  const values = textInput(`Values of ${name}`, "long", entry.values, change("values"), "1, 2.5, NaN");
-  const more = textInput(`Other fields of ${name}`, "whole", entry.more, change("more"), '{"strides": [1, 8]}');
-  values.hidden = entry.fill !== "values";
-  more.hidden = !entry.more;
-
-  const choose = ({ target }) => {
-    change("fill")(target.value);
-    values.hidden = target.value !== "values";
-    if (target.value === "values") return;
-    shape.value ||= entryOf({ buffers: [] }, manifest, position).shape;
-    change("shape")(shape.value);
-  };
-  const fills = entry.data ? { ...FILLS, data: `${bytes(decodedLength(entry.data))} from a file` } : FILLS;
-  const choice = select({ "aria-label": `Contents of ${name}`, onchange: choose }, fills, entry.fill);
-  if (launch.value.info) {
-    // `info` would keep the old length. The size of given contents only says how to show them.
-    choice.disabled = true;
-    values.disabled = true;
-    shape.disabled = !["data", "values"].includes(entry.fill);
+function rows(manifest, edit) {
+  const form = launch.value;
+  const cubes = tripleInputs("Cubes", "cubeCount", "cube_count", form.cubeCount, edit);
+  if (manifest.launch_bounds) {
+    const units = tripleInputs("Units", "cubeDim", "cube_dim", cubeDimOf(form, manifest), edit);
+    const grid = [row("cubes", "gridDim", cubes), row("units", "blockDim", units, sharedInput(edit))];
+    return [grid, argRows(manifest, edit), moreRow('{"cooperative": true}', edit)];
   }
-  const toggle = el(
-    "button",
-    { type: "button", "aria-label": `More for ${name}`, title: "Strides and other fields" },
-    "⋯",
-  );
-  toggle.ariaExpanded = !more.hidden;
-  toggle.addEventListener("click", () => (toggle.ariaExpanded = !more.toggleAttribute("hidden")));
+  return [
+    row("cubes", "gridDim", cubes, el("small", {}, `of ${manifest.cube_dim.join(" × ")} units (threads)`)),
+    manifest.bindings.map((binding) => bufferRow(manifest, binding, edit)),
+    form.info ? infoRow(manifest) : manifest.scalars.map((slot) => scalarRow(slot, edit)),
+    form.more && moreRow("{}", edit),
+  ];
+}
 
+/** `part` is their name in the form, and `field` in a request. */
+function tripleInputs(name, part, field, texts, edit) {
+  const inputs = ["x", "y", "z"].map((axis, position) => {
+    const pointers = [pointerTo("launch", field, position), pointerTo("launch", field)];
+    const input = { label: `${name} in ${axis}`, kind: "tiny", value: texts[position], pointers };
+    return textInput(input, (_, label) => edit({ [part]: inputs.map(({ value }) => value) }, label));
+  });
+  return inputs;
+}
+
+function sharedInput(edit) {
+  const { sharedBytes: value } = launch.value;
+  const input = {
+    label: "Dynamic shared bytes",
+    kind: "tiny",
+    value,
+    placeholder: "0",
+    pointers: ["/launch/shared_bytes"],
+  };
+  const control = textInput(input, (sharedBytes, label) => edit({ sharedBytes }, label));
+  return [el("small", {}, "with"), control, el("small", {}, "bytes of dynamic shared memory")];
+}
+
+function bufferRow(manifest, binding, edit) {
+  const { name, element, lanes, kind } = binding;
   const type = [element, lanes > 1 && `× ${lanes}`, kind.replace("_", " ")].filter(Boolean).join(" ");
-  return row(name, type, choice, shape, values, toggle, more);
+  return row(name, type, bufferControls(manifest, binding, edit));
 }
 
 function scalarRow({ name, type }, edit) {
-  const change = (text) => edit({ scalars: { ...launch.value.scalars, [name]: text } });
-  return row(name, type, textInput(`Value of ${name}`, "short", scalarOf(launch.value, name), change));
+  const pointers = [pointerTo("launch", "scalars", name)];
+  const input = { label: `Value of ${name}`, kind: "short", value: scalarOf(launch.value, name), pointers };
+  const change = (text, label) => edit({ scalars: { ...launch.value.scalars, [name]: text } }, label);
+  return row(name, type, textInput(input, change));
+}
+
+function moreRow(placeholder, edit) {
+  const { more: value } = launch.value;
+  const input = { label: "Other fields of the launch", kind: "whole", value, placeholder, pointers: ["/launch"] };
+  const change = (more, label) => edit({ more }, label);
+  return row("other", "fields", textInput(input, change));
 }
 
 function infoRow(manifest) {
   const unpack = async () => {
-    try {
-      const form = launch.value;
-      const plain = await unpacked(launchOf(form, manifest).launch, manifest, kernel.value, settings.value);
-      if (launch.value === form) launch.set(formOf(plain));
-    } catch (fault) {
-      notifyOfRefusal(fault);
-    }
+    const form = launch.value;
+    const plain = await unpacked(launchOf(form, manifest).launch, manifest, kernel.value, settings.value);
+    if (launch.value === form) launch.set(formOf(plain, manifest));
   };
-  const button = el("button", { type: "button", onclick: unpack }, "Unpack to edit");
+  const button = el("button", { type: "button", onclick: () => attempt(unpack) }, "Unpack to edit");
   return row("info", "packed", el("small", {}, "It holds the scalars, lengths and shapes."), button);
-}
-
-function decodedLength(base64) {
-  return Math.floor((base64.replaceAll("=", "").length * 3) / 4);
 }

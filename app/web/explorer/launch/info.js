@@ -3,6 +3,7 @@
 import { elementOf } from "../common/elements.js";
 import { printed } from "../results/contents.js";
 import { Refusal, post } from "../service.js";
+import { numberIn } from "./numbers.js";
 
 /** Its `scalars`, and for each of its `buffers` the `bytes` that count, and a tensor's `shape` and `strides`. */
 export async function contentsOfInfo(info, kernel, { target }, signal) {
@@ -15,10 +16,11 @@ export async function unpacked({ info, buffers, ...launch }, manifest, kernel, s
   const plain = contents.buffers.map(({ bytes, ...tensor }, position) =>
     buffers[position].tensor_map ? buffers[position] : { ...cutTo(buffers[position], bytes), ...tensor },
   );
-  const scalars = manifest.scalars.map(({ name, type }) => [
-    name,
-    [contents.scalars[name]].flat().map((part) => printed(part, elementOf(type, manifest))),
-  ]);
+  const scalars = manifest.scalars.map(({ name, type }) => {
+    const shortest = (part) => numberIn(printed(part, elementOf(type, manifest)));
+    const value = contents.scalars[name];
+    return [name, Array.isArray(value) ? value.map(shortest) : shortest(value)];
+  });
   return { ...launch, buffers: plain, scalars: Object.fromEntries(scalars) };
 }
 

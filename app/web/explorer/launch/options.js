@@ -2,24 +2,36 @@
 
 import { explainedControl } from "../code/settings.js";
 import { watch } from "../common/cell.js";
-import { byId, el, fill, select, selfNamed } from "../common/dom.js";
+import { byId, choose, el, fill, select, selfNamed } from "../common/dom.js";
+import { objectIn } from "../common/json.js";
+import { answering, pointerTo } from "../page/fields.js";
 import { runOptions } from "../state.js";
-import { numberIn } from "./request.js";
+import { numberIn } from "./numbers.js";
+import { fieldsIn } from "./request.js";
+
+/** What a blank field means. It may be written out too. */
+const PLACEHOLDERS = { schedules: "1", seed: "none", sample: "all", more: "{}" };
 
 export function mountRunOptions({ capabilities }) {
-  const text = (placeholder) => el("input", { class: "short", placeholder });
+  const text = (kind = "short") => el("input", { class: kind, spellcheck: "false" });
   const controls = [
     ["device", select({}, selfNamed(["auto", ...capabilities.devices])), "`auto` takes a GPU if there is one."],
     ["validate", el("input", { type: "checkbox" }), "Report each access that the guard of a checked index catches."],
-    ["schedules", text("1"), "How many orders of cubes, planes and copies the simulator tries, or `auto`."],
-    ["seed", text("none"), "Replays the order that gave a finding."],
-    ["sample", text("all"), "How many cubes a profile runs. It scales their counts up to the whole launch."],
+    ["schedules", text(), "How many orders of cubes, planes and copies the simulator tries, or `auto`."],
+    ["seed", text(), "Replays the order that gave a finding."],
+    ["sample", text(), "How many cubes a profile runs. It scales their counts up to the whole launch."],
+    ["more", text("whole"), 'Other fields of the request, such as `{"check_overlap": true}`.'],
   ];
   for (const [name, control] of controls) {
     const property = control.type === "checkbox" ? "checked" : "value";
-    control.name = name;
-    control.addEventListener("input", () => runOptions.update({ [name]: control[property] }));
-    watch([runOptions], (now) => (control[property] = now[name]));
+    Object.assign(control, { name, ariaLabel: name, placeholder: PLACEHOLDERS[name] ?? "" });
+    control.addEventListener("input", () => runOptions.update({ [name]: control[property] }, name));
+    watch([runOptions], (now) => {
+      const fields = name === "more" ? Object.keys(objectIn(now.more) ?? {}) : [];
+      answering(control, ...[name, ...fields].map((field) => pointerTo(field)));
+      if (name === "device") choose(control, now.device);
+      else control[property] = now[name];
+    });
   }
   fill(
     byId("run-options").lastElementChild,
@@ -27,15 +39,16 @@ export function mountRunOptions({ capabilities }) {
   );
 }
 
-export function fieldsOfRun({ device, validate, schedules, seed }) {
-  return { device, ...(validate && { validate }), ...given({ schedules, seed }) };
+/** The device is the menu's alone, since a link runs by itself when that says `simulator`. */
+export function fieldsOfRun({ device, validate, schedules, seed, more }) {
+  return { ...(validate && { validate }), ...given({ schedules, seed }), ...fieldsIn(more, "/more"), device };
 }
 
-export function fieldsOfProfile({ sample }) {
-  return { counters: true, omit_buffers: true, ...given({ sample }) };
+export function fieldsOfProfile({ sample, more }) {
+  return { ...given({ sample }), ...fieldsIn(more, "/more"), counters: true, omit_buffers: true };
 }
 
 function given(texts) {
-  const filled = Object.entries(texts).filter(([, text]) => text.trim());
+  const filled = Object.entries(texts).filter(([name, text]) => !["", PLACEHOLDERS[name]].includes(text.trim()));
   return Object.fromEntries(filled.map(([name, text]) => [name, numberIn(text)]));
 }

@@ -4,9 +4,9 @@ import { watch } from "../common/cell.js";
 import { byId, el, fill } from "../common/dom.js";
 import { stringify } from "../common/json.js";
 import { launchOf } from "../launch/request.js";
-import { get } from "../service.js";
+import { get, post } from "../service.js";
 import { build, kernel, launch, profile, run } from "../state.js";
-import { notifyOfRefusal } from "./notice.js";
+import { attempt } from "./notice.js";
 
 const OUTPUTS = [
   ["cuda", "CUDA", ".cu"],
@@ -25,23 +25,35 @@ export function mountDownloads() {
     const onclick = () => {
       menu.open = false;
       menu.firstElementChild.focus();
-      save(`${built()?.manifest.entry ?? "kernel"}${ending}`, contents).catch(notifyOfRefusal);
+      attempt(() => save(`${built()?.manifest.entry ?? "kernel"}${ending}`, contents));
     };
     const button = el("button", { onclick }, label, el("small", {}, ending));
     if (cell) watch([cell], ({ answer }) => (button.disabled = !answer));
+    return button;
+  };
+  const outputItem = ([name, label, ending]) => {
+    const button = item(label, ending, build, () => fetchOutput(build.value, name));
+    watch([build], ({ answer }) => (button.hidden = Boolean(answer) && !(name in answer.links)));
     return button;
   };
   fill(
     menu.lastElementChild,
     item("Kernel", ".json", null, () => kernel.value.json),
     item("Launch", ".launch", build, () => stringify(launchOf(launch.value, built().manifest).launch)),
-    OUTPUTS.map(([name, label, ending]) =>
-      item(label, ending, build, async () => (await get(`.${built().links[name]}`)).blob()),
-    ),
+    OUTPUTS.map(outputItem),
     item("Manifest", ".manifest.json", build, () => stringify(built().manifest, 1)),
     item("Results", ".results.json", run, () => stringify(run.value.answer)),
     item("Profile", ".profile.json", profile, () => stringify(profile.value.answer.counters ?? null, 1)),
   );
+}
+
+/** If the cache has dropped the key, a compile brings it back. */
+async function fetchOutput({ kernel: typed, settings, answer }, name) {
+  const fetchFrom = async ({ links }) => (await get(`.${links[name]}`)).blob();
+  return fetchFrom(answer).catch(async (fault) => {
+    if (fault.diagnostics?.[0].code !== "no-such-key") throw fault;
+    return fetchFrom(await post("compile", typed, { ...settings, outputs: [] }));
+  });
 }
 
 async function save(name, contents) {

@@ -1,11 +1,12 @@
 // The examples. gallery.json lists them, and the files are those of the repository's examples/ folder.
 
 import { byId, el, fill, prose } from "../common/dom.js";
-import { openDocument } from "../kernel/opening.js";
+import { open } from "../kernel/opening.js";
 import { startProfile, startRun } from "../launch/running.js";
 import { get, getJson } from "../service.js";
-import { launch, settings, tab } from "../state.js";
-import { notifyOfRefusal } from "./notice.js";
+import { AUTOMATIC, settings, tab } from "../state.js";
+import { partsOfFiles } from "./files.js";
+import { attempt } from "./notice.js";
 
 const FIRST_STEPS = { results: startRun, profile: startProfile };
 let shelves;
@@ -16,7 +17,7 @@ export async function mountGallery() {
   const card = (example) => {
     const onclick = () => {
       dialog.close();
-      openExample(example).catch(notifyOfRefusal);
+      attempt(() => openExample(example));
     };
     return el("button", { onclick }, el("b", {}, example.title), el("small", {}, prose(example.about)));
   };
@@ -30,16 +31,16 @@ export async function mountGallery() {
 }
 
 export function openFirstExample() {
-  return openExample(Object.values(shelves)[0][0]);
+  return openExample(Object.values(shelves)[0][0], AUTOMATIC);
 }
 
-async function openExample(example) {
+async function openExample(example, cause) {
   chosen = example;
-  const texts = await Promise.all(example.files.map(async (path) => (await get(`examples/${path}`)).text()));
+  const read = async (name) => ({ name, text: await (await get(`examples/${name}`)).text() });
+  const parts = partsOfFiles(await Promise.all(example.files.map(read)));
   if (chosen !== example) return;
-  texts.forEach(openDocument);
-  if (example.buffers) launch.update({ buffers: example.buffers });
-  if (example.target) settings.update({ target: example.target });
+  const launch = { ...parts.launch, buffers: example.buffers ?? {} };
+  open({ ...parts, launch, settings: { ...settings.value, target: example.target ?? settings.value.target } }, cause);
   if (example.shows) FIRST_STEPS[example.shows]();
-  else tab.set("code");
+  else tab.set("code", cause);
 }

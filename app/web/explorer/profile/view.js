@@ -3,6 +3,7 @@
 import { byId, el, figure, fill, prose, table } from "../common/dom.js";
 import { bytes, count, counted, percent, spaced } from "../common/words.js";
 import { startProfile } from "../launch/running.js";
+import { findingCards } from "../results/findings.js";
 import { invitation, opLine, reasonBanner, showOutcomes } from "../results/outcome.js";
 import { profile } from "../state.js";
 import { patternPicture } from "./pattern-picture.js";
@@ -23,10 +24,12 @@ export function mountProfile() {
   showOutcomes(byId("profile"), profile, invitation(text, "Profile the kernel", startProfile), report);
 }
 
-function report({ kernel, answer }) {
+function report(outcome) {
+  const { kernel, answer } = outcome;
   const { counters, findings, status } = answer;
-  const faulty = `The run ${status === "fault" ? "was stopped by" : "has"} ${counted(findings.length, "finding")}. Run it to see where.`;
-  const notes = [reasonBanner(answer), findings.length > 0 && el("p", { class: "banner error" }, faulty)];
+  const faulty = `The run ${status === "fault" ? "was stopped by" : "has"} ${counted(findings.length, "finding")}.`;
+  const banner = findings.length > 0 && el("p", { class: "banner error" }, faulty);
+  const notes = [reasonBanner(answer), banner, findingCards(outcome)];
   if (!counters) return notes;
   const problems = alikeProblems(counters.ops);
   return [

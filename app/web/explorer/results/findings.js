@@ -2,8 +2,7 @@
 
 import { el, prose } from "../common/dom.js";
 import { count, location } from "../common/words.js";
-import { startRun } from "../launch/running.js";
-import { runOptions } from "../state.js";
+import { startReplay } from "../launch/running.js";
 import { itemCount } from "./contents.js";
 import { findingPicture } from "./finding-picture.js";
 import { opLine } from "./outcome.js";
@@ -23,16 +22,13 @@ function cards(outcome, findings, severity) {
 
 function card(outcome, finding, severity, folded) {
   const { kind, count: repeats, message, accesses, seed, array, declared } = finding;
-  const replay = () => {
-    runOptions.update({ seed: String(seed), schedules: "" });
-    startRun();
-  };
+  const canReplay = seed != null && seed !== outcome.replayed?.seed;
   const heading = el(
     "div",
     { class: "heading" },
     el("h3", {}, severity === "warning" ? `Warning: ${kind}` : kind),
     repeats > 1 && el("small", {}, `the first of ${count(repeats)}`),
-    seed != null && el("button", { onclick: replay }, `Replay seed ${seed}`),
+    canReplay && el("button", { onclick: () => startReplay(outcome, seed) }, `Replay seed ${seed}`),
   );
   const lines = accesses.map((access, position) =>
     el("li", { class: position ? "earlier" : "at-fault" }, el("b", {}, access.action), opLine(outcome.kernel, access)),

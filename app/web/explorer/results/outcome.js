@@ -2,25 +2,24 @@
 
 import { watch } from "../common/cell.js";
 import { el, fill, prose } from "../common/dom.js";
+import { hover } from "../editor/pointing.js";
 import { origin, placeButton, problemItems } from "../editor/problems.js";
-import { kernel, launch, pointed, settings } from "../state.js";
+import { isCurrent, kernel, work } from "../state.js";
 
 /** Keeps `panel` showing the cell: `invitation` before any request, and `report(outcome)` for an answer. */
 export function showOutcomes(panel, cell, invitation, report) {
-  const note = el(
-    "p",
-    { class: "banner warning" },
-    "The kernel, its options or its launch have changed since this run.",
-  );
+  const changed = "The kernel, its options, its launch or how to run it have changed since this run.";
+  const note = el("p", { class: "banner warning" }, changed);
   watch([cell], (now) => {
     panel.dataset.state = ["waiting", "refusal", "answer"].find((field) => now[field]) ?? "none";
-    if (now.waiting) fill(panel, el("p", { class: "invitation busy" }, "Running…"));
-    else if (now.refusal)
-      fill(panel, el("p", { class: "banner error", role: "alert" }, "It did not run."), refusalList(now));
-    else fill(panel, now.answer ? [note, report(now)] : invitation);
+    if (now.waiting) fill(panel, waiting(now));
+    else if (now.refusal) fill(panel, note, refusalReport(now));
+    else if (now.answer) fill(panel, note, report(now));
+    else fill(panel, now.isCancelled && el("p", { class: "banner warning" }, "The run was cancelled."), invitation);
   });
-  watch([cell, kernel, settings, launch], (now, typed, chosen, form) => {
-    note.hidden = now.kernel === typed && now.settings === chosen && now.form === form;
+  watch([cell, work], (now) => {
+    note.hidden = isCurrent(now);
+    panel.classList.toggle("stale", !isCurrent(now));
   });
 }
 
@@ -30,7 +29,7 @@ export function invitation(text, label, onclick) {
 
 /** An op of a finding or of a profile. Pointing at it lights its line. */
 export function opLine(about, place) {
-  const point = () => about === kernel.value && pointed.set({ site: about.lineOf(place), view: null });
+  const point = () => about === kernel.value && hover(about.lineOf(place), null);
   const op = el("code", { title: place.op }, place.op ?? "an op that is not known");
   const parts = [placeButton(about, place), op, origin(place)];
   return el("span", { class: "op", onmouseenter: point, onfocusin: point }, parts);
@@ -40,6 +39,13 @@ export function reasonBanner({ reason }) {
   return reason && el("p", { class: "banner warning" }, prose(reason));
 }
 
-function refusalList(outcome) {
-  return el("ul", { class: "problems" }, problemItems(outcome));
+function waiting({ cancel }) {
+  return el("div", { class: "invitation" }, el("p", {}, "Running…"), el("button", { onclick: cancel }, "Cancel"));
+}
+
+function refusalReport(outcome) {
+  return [
+    el("p", { class: "banner error", role: "alert" }, "It did not run."),
+    el("ul", { class: "problems" }, problemItems(outcome)),
+  ];
 }

@@ -7,6 +7,7 @@ import { run } from "../state.js";
 import { bufferCard } from "./buffer.js";
 import { findingCards } from "./findings.js";
 import { invitation, reasonBanner, showOutcomes } from "./outcome.js";
+import { replayCard } from "./replay.js";
 
 const ENDINGS = { ok: "It ran to its end", fault: "It was stopped", inconclusive: "It did not finish" };
 const DEVICES = { gpu: "a GPU", simulator: "the simulator" };
@@ -19,7 +20,8 @@ export function mountResults() {
 function report(outcome) {
   const { answer } = outcome;
   return [
-    verdict(answer),
+    verdict(outcome),
+    outcome.replayed && replayCard(outcome),
     reasonBanner(answer),
     findingCards(outcome),
     answer.stdout &&
@@ -31,30 +33,32 @@ function report(outcome) {
 
 function writtenFirst({ answer, manifest }) {
   const isWritten = (position) => manifest.bindings[position].written;
-  return [...answer.buffers.keys()].sort((one, other) => isWritten(other) - isWritten(one));
+  return [...manifest.bindings.slice(0, answer.buffers.length).keys()].sort(
+    (one, other) => isWritten(other) - isWritten(one),
+  );
 }
 
-function verdict({ status, findings, warnings, checks, device, target, schedules, kernel_ms: milliseconds }) {
+/** A replay is one order of a run that was in doubt, so it gives no clean verdict. */
+function verdict({ answer, request, replayed }) {
+  const { status, findings, warnings, checks, device, target, schedules, kernel_ms: milliseconds } = answer;
+  const seed = replayed?.seed ?? request.seed;
   const found = [
     findings.length && counted(findings.length, "finding"),
     warnings.length && counted(warnings.length, "warning"),
   ];
-  const headline = found.filter(Boolean).join(" and ") || (status === "ok" ? "No findings" : "No verdict");
+  const clean = replayed ? "One order alone" : "No findings";
+  const headline = found.filter(Boolean).join(" and ") || (status === "ok" ? clean : "No verdict");
   const ending = ENDINGS[status] ?? `It ended as ${status}`;
   const where = DEVICES[device] ?? device;
   const time = milliseconds === undefined ? "" : `, in ${milliseconds.toPrecision(3)} ms`;
-  const orders = schedules > 1 ? `, in ${schedules} orders` : "";
+  const inOneOrder = seed ? `, in the order of seed ${seed}` : "";
+  const orders = schedules > 1 ? `, in ${schedules} orders` : inOneOrder;
   const looked = checks.length ? `Checked for: ${checks.join(", ")}.` : "Nothing was checked.";
   const heading = [el("b", {}, `${headline}.`), ` ${ending} on ${where}, for ${target}${orders}${time}.`];
-  return el(
-    "p",
-    { class: `banner ${severity(status, findings, warnings)}`, role: "status" },
-    heading,
-    el("small", {}, looked),
-  );
+  return el("p", { class: `banner ${severity(answer, replayed)}`, role: "status" }, heading, el("small", {}, looked));
 }
 
-function severity(status, findings, warnings) {
+function severity({ status, findings, warnings }, replayed) {
   if (findings.length || status === "fault") return "error";
-  return warnings.length || status !== "ok" ? "warning" : "good";
+  return warnings.length || status !== "ok" || replayed ? "warning" : "good";
 }
