@@ -10,7 +10,7 @@ from tests.support.kernels import example, scale
 from tests.web.explorer import TEXTS, written
 
 SUM = {"source": "math.f_add", "listing": "math.f_add", "cuda": "a + b", "ptx": "add.f32", "sass": "FADD"}
-NEVER_ABORT = "AbortController.prototype.abort = () => {};"
+NEVER_ABORT = "() => { window.abort = AbortController.prototype.abort; AbortController.prototype.abort = () => {}; }"
 
 
 def expect_lit(explorer, words):
@@ -30,6 +30,38 @@ def test_pointing_at_an_op_lights_its_lines_everywhere_and_the_other_way_round(e
         expect(explorer.page.locator(".lit")).to_have_count(0)
         explorer.line(pane, SUM[pane]).first.hover()
         expect_lit(explorer, SUM)
+
+
+def test_a_click_pins_an_op_so_that_its_lines_can_be_scrolled_to(explorer):
+    explorer.line("source", "math.f_add").click()
+    explorer.line("ptx", "ld.shared").first.hover()
+    explorer.page.mouse.wheel(0, 20)
+    expect_lit(explorer, SUM)
+    explorer.button("Unpin line 21").click()
+    explorer.line("ptx", "ld.shared").first.hover()
+    expect(explorer.lit("source")).to_contain_text("memory.load")
+    explorer.line("sass", "FADD").first.click()
+    explorer.press("Escape")
+    expect(explorer.page.locator(".lit")).to_have_count(0)
+
+
+def test_an_op_stays_lit_through_a_change_of_target(explorer):
+    explorer.line("source", "math.f_add").hover()
+    explorer.target.select_option("sm_80")
+    explorer.built("for sm_80")
+    expect_lit(explorer, SUM)
+
+
+def test_a_warpgroups_product_and_its_instructions_light_each_other(explorer):
+    explorer.choose("Hopper matmul").built("wgmma_matmul")
+    explorer.editor.press("Control+F")
+    explorer.page.keyboard.type('"matrix.wgmma"')
+    explorer.press("Enter", "Escape")
+    expect_lit(explorer, {"ptx": "wgmma.mma_async", "sass": "HGMMA"})
+    explorer.line("source", "matrix.wgmma_fence").first.hover()
+    expect(explorer.lit("sass").filter(has_text="HGMMA")).to_have_count(0)
+    explorer.line("sass", "HGMMA").first.hover()
+    expect(explorer.lit("source").first).to_contain_text('"matrix.wgmma"')
 
 
 def test_the_cursor_points_too(explorer):
@@ -82,18 +114,18 @@ def test_the_target_and_options_reach_the_compiler_and_its_resources_are_shown(e
     expect(explorer.page.locator(".occupancy")).to_contain_text("An SM holds 16 cubes")
 
 
-def test_low_occupancy_comes_with_what_would_raise_it(explorer):
+def test_low_occupancy_comes_with_what_would_raise_it(blank):
     kernel = example("race")
     kernel["body"][0]["value_ty"] = "array<f32, 10240>"
-    explorer.load(kernel)
-    assert figures(explorer)["Occupancy"] == "16%"  # 228 KiB hold 5 cubes of 41 KiB, which have 10 of 64 warps.
-    expect(explorer.page.locator(".occupancy")).to_have_text(
+    blank.load(kernel)
+    assert figures(blank)["Occupancy"] == "16%"  # 228 KiB hold 5 cubes of 41 KiB, which have 10 of 64 warps.
+    expect(blank.page.locator(".occupancy")).to_have_text(
         "An SM holds 5 cubes, then runs out of shared memory. With 3,072 bytes of shared memory less, one more fits."
     )
 
 
-def test_two_option_sets_and_two_targets_are_compared(explore):
-    explorer = explore(refusals=[422])
+def test_two_option_sets_and_two_targets_are_compared(explorer):
+    explorer.expect_refusals(422)
     explorer.paste(example("saxpy_cubecl_0_11"))
     explorer.page.get_by_role("tab", name="Compare").click()
     first, second = (explorer.page.get_by_role("region", name=f"Side {letter}") for letter in "AB")
@@ -130,9 +162,9 @@ def test_downloads_are_what_the_service_made(explorer, server):
 
 
 @pytest.mark.parametrize("route", ["compile", "run"])
-def test_a_slow_answer_never_overwrites_a_newer_one(explore, route):
-    explorer = explore(script=NEVER_ABORT)  # Or the page would cut the old request off before it can do harm.
+def test_a_slow_answer_never_overwrites_a_newer_one(explorer, route):
     page = explorer.page
+    page.evaluate(NEVER_ABORT)  # Or the page would cut the old request off before it can do harm.
     shown = page.locator("#results [role=status]") if route == "run" else explorer.status
     held = []
 
@@ -151,7 +183,11 @@ def test_a_slow_answer_never_overwrites_a_newer_one(explore, route):
     page.evaluate("""() => {
         const read = Response.prototype.json;
         window.lateAnswer = new Promise((arrived) => {
-            Response.prototype.json = function () { return read.call(this).finally(() => setTimeout(arrived)); };
+            Response.prototype.json = function () {
+                Response.prototype.json = read;
+                AbortController.prototype.abort = window.abort;
+                return read.call(this).finally(() => setTimeout(arrived));
+            };
         });
     }""")
     held[0].continue_()

@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.support.kernels import EXAMPLES, example, launch, launch_of, scale
+from tests.support.kernels import EXAMPLES, example, launch, launch_of
 from tests.support.later_release import NEW
 
 
@@ -24,8 +24,7 @@ def test_new_fields_and_names(explore, later):
     expect(explorer.page.locator("#profile .waste svg")).to_have_count(0)
 
     later.edit = lambda answer: answer.update(status="skipped")
-    explorer.load(scale("skipped"), launch())
+    explorer.load(example("scale"), launch())
     explorer.run()
     expect(banner).to_contain_text("No verdict. It ended as skipped")
     expect(banner).to_have_class("banner warning")
-    explorer.page.evaluate("localStorage.clear()")

@@ -48,36 +48,46 @@ def test_a_link_restores_the_whole_state(explorer, explore):
     expect(restored.page.locator("#pane-choice [aria-pressed=false]")).to_have_text("Listing")
 
 
-def test_a_reload_loses_nothing(explorer):
-    explorer.choose("Scale")
-    explorer.built("scale_kernel")
-    explorer.page.wait_for_url(re.compile("#v1="))
-    explorer.page.reload()
-    explorer.built("scale_kernel")
+def test_a_link_of_version_1_still_opens(explorer):
+    def follow(kernel, buffers, **changes):
+        launch = {"cubeCount": ["1"] * 3, "buffers": buffers, "scalars": {"factor": "3", "old": "2"}, "info": ""}
+        state = {
+            "kernel": kernel,
+            "settings": {"target": "sm_80", "options": {}},
+            "otherSettings": {"target": "sm_90", "options": {"fma": False}},
+            "launch": launch,
+            "runOptions": {"device": "auto", "schedules": "", "seed": "", "sample": "", "validate": False},
+            "panes": ["ptx"],
+            "compared": "sass",
+            "tab": "results",
+        }
+        with explorer.page.expect_request("**/v1/run") as sent:
+            explorer.page.evaluate("link => location.assign(link)", link_to(state | changes))
+        return sent.value.post_data_json
+
+    written = {"text": json.dumps(example("scale")), "envelope": "{}"}
+    follow(written, [{"fill": "ones", "shape": "2"}])
+    expect(explorer.values("x")).to_have_text(["3", "3"])
+    follow(written, [{"fill": "ramp", "shape": "2,2", "more": '{"length":9}'}, {"fill": "ones"}])
+    expect(explorer.field("Size of x")).to_have_value("2 x 2")
+    expect(explorer.values("x")).to_have_text(["0", "3", "6", "9"])
+
+    kernel = example("saxpy_cubecl_0_11") | {"mode": "unchecked"}
+    fields = {name: value for name, value in kernel.items() if name != "text"}
+    sent = follow({"text": kernel["text"], "envelope": json.dumps(fields)}, [{}, {"fill": "zeros", "length": "70"}])
+    assert sent["kernel"] == kernel
+    assert (sent["launch"]["buffers"][1], sent["launch"]["scalars"]) == ({"length": 70}, {"f32_0": 1})
 
 
-def test_a_link_of_version_1_still_opens(explore):
-    state = {
-        "kernel": {"text": json.dumps(example("scale")), "envelope": "{}"},
-        "settings": {"target": "sm_80", "options": {}},
-        "otherSettings": {"target": "sm_90", "options": {"fma": False}},
-        "launch": {
-            "cubeCount": ["1"] * 3,
-            "buffers": [{"fill": "ones", "shape": "2"}],
-            "scalars": {"factor": "3"},
-            "info": "",
-        },
-        "runOptions": {"device": "auto", "schedules": "", "seed": "", "sample": "", "validate": False},
-        "panes": ["ptx"],
-        "compared": "sass",
-        "tab": "results",
-    }
-    expect(explore(link_to(state)).values("x")).to_have_text(["3", "3"])
-
-
-@pytest.mark.parametrize("link", [link_to({"kernel": "x" * 99})[:-9], link_to({"kernel": 5}), "/#v2=abc"])
-def test_a_damaged_link_says_so_and_the_page_still_works(explore, link):
-    expect(explore(link).notice).to_contain_text("This link is cut short, damaged, or from a newer release")
+def test_a_damaged_link_says_so_and_the_page_still_works(explore):
+    explorer = explore(link_to({"kernel": "x" * 99})[:-9])
+    for link in [link_to({"kernel": 5}), "/#v3=abc", link_to({"kernel": 5}).replace("v1", "v2")]:
+        expect(explorer.notice).to_contain_text("This link is cut short, damaged, or from a newer release")
+        explorer.button("Dismiss").click()
+        expect(explorer.notice).to_be_empty()
+        explorer.page.evaluate("link => location.assign(link)", link)
+    expect(explorer.notice).to_contain_text("This link is cut short")
+    explorer.built()
 
 
 def test_it_asks_for_a_token_until_one_is_right_and_keeps_it_out_of_links(visit, serve):
@@ -90,13 +100,14 @@ def test_it_asks_for_a_token_until_one_is_right_and_keeps_it_out_of_links(visit,
     page.keyboard.press("Enter")
     explorer = Explorer(page).built()
     assert explorer.download("Cubin")[1].startswith(b"\x7fELF")
-    assert b"let-me-in" not in zlib.decompress(base64.urlsafe_b64decode(explorer.link().removeprefix("/#v1=") + "=="))
+    assert b"let-me-in" not in zlib.decompress(base64.urlsafe_b64decode(explorer.link().removeprefix("/#v2=") + "=="))
     page.reload()
     explorer.built()
 
 
 def test_it_works_by_keyboard_alone(explorer):
     page = explorer.page
+    page.locator("h1").click()
 
     def tab_to(locator):
         for _ in range(60):
@@ -120,6 +131,7 @@ def test_it_works_by_keyboard_alone(explorer):
     tab_to(page.get_by_role("separator"))
     page.keyboard.press("ArrowRight")
     assert explorer.editor.bounding_box()["width"] > width
+    page.keyboard.press("ArrowLeft")
     tab_to(page.get_by_role("tab", name="Results"))
     page.keyboard.press("ArrowLeft")
     page.keyboard.press("ArrowLeft")
@@ -128,9 +140,8 @@ def test_it_works_by_keyboard_alone(explorer):
     expect(explorer.lit("source")).to_contain_text("AbsolutePos")
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_the_theme_follows_the_system_until_it_is_chosen(explore, scheme):
-    explorer = explore(color_scheme=scheme)
+def test_the_theme_follows_the_system_until_it_is_chosen(explore):
+    explorer = explore()
 
     def is_dark():
         style = explorer.page.locator("#kernel").evaluate("pane => ({ ...getComputedStyle(pane) })")
@@ -138,15 +149,21 @@ def test_the_theme_follows_the_system_until_it_is_chosen(explore, scheme):
         assert abs(paper - ink) > 500
         return paper < ink
 
-    assert is_dark() == (scheme == "dark")
-    explorer.button("Dark theme").click()
-    explorer.page.reload()
-    explorer.built()
-    assert is_dark() == (scheme == "light")
+    for scheme in ("light", "dark"):
+        explorer.page.emulate_media(color_scheme=scheme)
+        expect(explorer.button("Dark theme")).to_have_attribute("aria-pressed", json.dumps(scheme == "dark"))
+        assert is_dark() == (scheme == "dark")
+    for scheme in ("dark", "light"):
+        explorer.page.emulate_media(color_scheme=scheme)
+        explorer.button("Dark theme").click()
+        explorer.page.reload()
+        explorer.built()
+        assert is_dark() == (scheme == "light")
+    explorer.page.evaluate("localStorage.clear()")
 
 
-def test_nothing_sticks_out_of_a_narrow_window(explore):
-    explorer = explore(width=360)
+def test_nothing_sticks_out_of_a_narrow_window(explorer):
+    explorer.resize(360)
     page = explorer.page
     explorer.choose("Race")
     expect(page.locator(".finding")).to_be_in_viewport()
@@ -160,18 +177,18 @@ def test_nothing_sticks_out_of_a_narrow_window(explore):
         page.keyboard.press("Escape")
 
 
-def test_a_users_text_stays_text(explore):
-    explorer = explore(refusals=[422])
-    page = explorer.page
+def test_a_users_text_stays_text(blank):
+    blank.expect_refusals(422)
+    page = blank.page
     text = json.dumps(example("race")).replace('"x"', f'"{MARKUP}"').replace('"staged"', f'"{MARKUP}2"')
     kernel = json.loads(text)
     kernel["body"].append({"op": "cube.printf", "format_string": MARKUP})
-    explorer.load(kernel, launch_of("race"))
-    explorer.run()
+    blank.load(kernel, launch_of("race"))
+    blank.run()
     for part in ("#source", "#launch", ".finding p", ".picture", "#results pre", ".buffer h3"):
         expect(page.locator(part)).to_contain_text(MARKUP)
-    explorer.paste(kernel | {"body": [{"op": MARKUP}]})
-    expect(explorer.problems).to_contain_text(MARKUP)
+    blank.paste(kernel | {"body": [{"op": MARKUP}]})
+    expect(blank.problems).to_contain_text(MARKUP)
     expect(page.locator("main img, #bold")).to_have_count(0)
 
 

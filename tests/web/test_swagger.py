@@ -9,7 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.service.test_openapi import examples
-from tests.support.kernels import scale
+from tests.support.kernels import example, scale
+from tests.web.pages import Console, open_page
 
 
 def opened(page, operation):
@@ -19,11 +20,11 @@ def opened(page, operation):
     return block
 
 
-def execute(page, operation, example=None, body=None, **parameters):
+def execute(page, operation, chosen=None, body=None, **parameters):
     """Gives the part of the page that shows the answer."""
     block = opened(page, operation)
-    if example:
-        block.locator(".examples-select select").select_option(example)
+    if chosen:
+        block.locator(".examples-select select").select_option(chosen)
     if body:
         block.locator("textarea").fill(body if isinstance(body, str) else json.dumps(body))
     for name, value in parameters.items():
@@ -47,9 +48,24 @@ def schema(page, name):
     return heading.locator("xpath=ancestor::article")
 
 
+@pytest.fixture(scope="module")
+def shared_page(browser, server):
+    console = Console(server.url, refusals=[400, 404, 422])
+    page = open_page(browser, console, "/docs")
+    yield page, console
+    page.close()
+
+
 @pytest.fixture
-def swagger(visit):
-    return visit("/docs", refusals=[400, 404, 422])
+def swagger(shared_page):
+    """An operation keeps the body that an earlier test gave it."""
+    page, console = shared_page
+    page.bring_to_front()
+    yield page
+    open_parts = page.locator(".opblock.is-open .opblock-summary-control, .models.is-open .models-control")
+    open_parts.evaluate_all("parts => parts.forEach((part) => part.click())")
+    complaints, console.complaints = console.complaints, []
+    assert complaints == []
 
 
 def test_every_example_says_what_it_is_and_executes_with_a_token(visit, serve):
@@ -60,24 +76,36 @@ def test_every_example_says_what_it_is_and_executes_with_a_token(visit, serve):
     page.locator(".modal-ux button.authorize").click()
     page.locator(".modal-ux button.btn-done").click()
     listed = list(examples(server.http.get("/openapi.json").json()))
-    assert len(listed) >= 11
-    for path, operation, name, example, status in listed:
+    assert len(listed) >= 14
+    for path, operation, name, described, status in listed:
         with page.expect_response(server.url + path) as exchange:
-            execute(page, operation["operationId"], example=name)
-        assert (exchange.value.request.post_data_json, exchange.value.status) == (example["value"], status)
-        about = example["description"].replace("`", "")
+            execute(page, operation["operationId"], chosen=name)
+        assert (exchange.value.request.post_data_json, exchange.value.status) == (described["value"], status)
+        about = described["description"].replace("`", "")
         assert len(about.split()) > 12
         expect(opened(page, operation["operationId"]).locator(".example__section").first).to_contain_text(about)
+        if name == "cuda-race":
+            expect(page.locator(".outputs li").first).to_contain_text("race: The read of `partial`")
+
+    execute(page, "compile_kernel", chosen="elementwise")
+    with page.expect_popup() as popup:
+        page.locator(".outputs").get_by_role("link", name="ptx").click()
+    expect(popup.value.locator("pre")).to_contain_text(".entry scale_kernel")
+    popup.value.close()
+    with page.expect_download() as started:
+        page.locator(".outputs").get_by_role("link", name="cubin").click()
+    assert Path(started.value.path()).read_bytes().startswith(b"\x7fELF")
 
 
 def test_a_compile_shows_its_texts_unescaped_and_links_to_each_output(swagger):
     expect(opened(swagger, "compile_kernel").locator(".opblock-description")).to_contain_text("/v1/artifacts")
-    answer = execute(swagger, "compile_kernel")
+    answer = execute(swagger, "compile_kernel", body={"kernel": example("scale")})
     assert "\n.target sm_90a\n" in answer.locator("[data-output=ptx]").inner_text()
     expect(answer.locator(".outputs a")).to_have_text(["cuda", "ptx", "cubin", "sass", "ir", "listing", "map"])
     with swagger.expect_popup() as popup:
         answer.get_by_role("link", name="sass").click()
     expect(popup.value.locator("pre")).to_contain_text("FMUL")
+    popup.value.close()
 
 
 def test_the_op_schema_is_small_and_an_op_is_found_by_its_name(swagger):
@@ -88,7 +116,7 @@ def test_the_op_schema_is_small_and_an_op_is_found_by_its_name(swagger):
 
 
 def test_the_race_example_shows_its_finding_first(swagger):
-    shown = execute(swagger, "run_kernel", example="race")
+    shown = execute(swagger, "run_kernel", chosen="race")
     expect(shown.locator(".outputs li").first).to_contain_text("race: The read of `staged`[63]")
     answer = json.loads(shown.locator(".highlight-code code").first.text_content())
     assert list(answer).index("findings") < list(answer).index("buffers")
@@ -131,7 +159,8 @@ def test_a_key_works_with_a_trailing_space_and_a_cut_one_is_called_malformed(swa
 
 
 def test_an_archive_has_folders_by_name_beside_those_by_key(swagger, server):
-    receipt = json.loads(execute(swagger, "create_batch").locator(".highlight-code code").first.text_content())
+    shown = execute(swagger, "create_batch", body={"items": [{"kernel": example("scale"), "targets": ["sm_80"]}]})
+    receipt = json.loads(shown.locator(".highlight-code code").first.text_content())
     key = server.finished(receipt["id"])["items"][0]["key"]
     with swagger.expect_download() as started:
         execute(swagger, "get_archive", id=receipt["id"]).get_by_role("link", name="Download file").click()
