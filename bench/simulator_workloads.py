@@ -1,8 +1,8 @@
 """Launches at real sizes, against an earlier release in the same run.
 
-    python -m bench.simulator_workloads --against CHECKOUT
+    python -m bench.simulator_workloads --before CHECKOUT
 
-The checkout needs a `.venv` of its own. Each side is a server with one child and an empty cache, and gets JSON bodies,
+Without one, every ratio is 1. Each side is a server with one child and an empty cache, and gets JSON bodies,
 with all checks on. A time is the client's wait for the answer's bytes. CPU time is that of the server and its child.
 """
 
@@ -15,16 +15,13 @@ import time
 import tracemalloc
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from statistics import geometric_mean, median
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 
 from app import simulator
-from bench import _corpus
+from bench import _checkouts, _corpus
 from bench._simulated import SIDE, Problem, matmul, saxpy
 from tests.support.daemons import Server
 
@@ -35,9 +32,9 @@ TARGETS = {
     "The two on tensor cores": (("cubek_matmul", "wgmma_matmul"), 1.7),
     "The tiny launch": (("tiny_burn",), 1.3),
 }
-WARM_UP_SECONDS = 2.5
-"""Of launches after the first. Machine code is made once they have taken as long as that does."""
-TIMED_SECONDS = 1.5
+WARM_UP_SECONDS = 3
+"""Of CPU time, in launches after the first. Machine code is made once they have taken as long as that does."""
+TIMED_SECONDS = 1
 CUMULATIVE_SUM = "burn-suite.cumulative_kernel_c_f32_23fc5185"
 CUBES = 6_048
 
@@ -50,8 +47,7 @@ class Times(NamedTuple):
 
 
 def cpu_seconds(server: Server) -> float:
-    processes = [psutil.Process(server.process.pid), *server.children]
-    return float(sum(sum(each.cpu_times()[:2]) for each in processes))
+    return sum(_checkouts.cpu_seconds(server))
 
 
 def timed(server: Server, body: bytes) -> tuple[float, bytes]:
@@ -61,8 +57,8 @@ def timed(server: Server, body: bytes) -> tuple[float, bytes]:
 
 
 def for_a_while(server: Server, body: bytes, seconds: float, least: int) -> Iterator[tuple[float, bytes]]:
-    end = time.monotonic() + seconds
-    while (least := least - 1) >= 0 or time.monotonic() < end:
+    end = cpu_seconds(server) + seconds
+    while (least := least - 1) >= 0 or cpu_seconds(server) < end:
         yield timed(server, body)
 
 
@@ -78,12 +74,14 @@ def measure(server: Server, case: Json, warms_up: bool) -> Times:
     return Times(first, median(seconds for seconds, _ in runs), cpu, json.loads(runs[-1][1]))
 
 
-def compare(ours: Server, theirs: Server, corpus: Any, cases: list[Json]) -> None:
+def compare(ours: Server, theirs: Server | None, corpus: Any, cases: list[Json]) -> None:
     print("| Workload | Before, ms | Now, ms | Times faster | By CPU time | First run, as a share of before |")
     print("|---|---|---|---|---|---|")
     gains = {}
     for case in cases:
-        old, new = measure(theirs, case, warms_up=False), measure(ours, case, warms_up=True)
+        old = measure(theirs, case, warms_up=False) if theirs else None
+        new = measure(ours, case, warms_up=True)
+        old = old or new
         for answer in (old.answer, new.answer):
             assert (answer["status"], answer["findings"]) == ("ok", []), case["name"]
             for binding, wanted in case["expect"]["buffers"].items():
@@ -136,26 +134,14 @@ def growth() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument(
-        "--against", type=Path, help="without it, the peer is this checkout with the NumPy engine alone"
-    )
+    _checkouts.add_flag(parser)
     parser.add_argument("names", nargs="*", help="only these workloads")
     flags = parser.parse_args()
     sys.path.append(str(_corpus.folder()))
     corpus, workloads = map(importlib.import_module, ("corpus", "workloads"))
     with ExitStack() as stack:
-        ours, theirs = (Server(Path(stack.enter_context(TemporaryDirectory())), "--workers", 1) for _ in range(2))
-        if flags.against:  # The working folder must not decide whose code it imports.
-            theirs.command[:1] = [
-                "env",
-                f"--chdir={flags.against}",
-                str(flags.against.resolve() / ".venv/bin/cubekiln"),
-            ]
-        else:
-            theirs.command += ["--native-engine", "never"]
-        for server in (ours, theirs):
-            stack.callback(server.start().kill)
-            server.wait()
+        ours = stack.enter_context(_checkouts.server_of(_checkouts.OURS))
+        theirs = stack.enter_context(_checkouts.server_of(flags.before.resolve())) if flags.before else None
         compare(
             ours,
             theirs,

@@ -17,8 +17,9 @@ class _NoParent:
     def send(self, message) -> None:
         pass
 
-    def lookup(self, name, meanwhile=lambda: None) -> None:
-        meanwhile()
+    def lookup(self, name, meanwhile=None) -> None:
+        if meanwhile:
+            meanwhile()
 
 
 def compare(options: dict, mutants: int, cases: list[dict]) -> tuple[list[str | None], Counter]:

@@ -255,12 +255,25 @@ def _box_finder(ins: Decoder, rank: int, mode: str, is_load: bool) -> Callable[[
     return find
 
 
+def _can_go_by_chunks(box: _Box) -> bool:
+    """That is quicker, if no finding about the source could have to name an element."""
+    layout, region, address = box.tensor
+    if region.storage.is_written or not box.inside.all():
+        return False
+    starts = address + box.places[:: CHUNK // tma.element_bytes(layout)]
+    are_within = region.address <= starts.min() and starts.max() + CHUNK <= region.address + region.size
+    return bool(are_within and not (starts % CHUNK).any())
+
+
 def _tensor_load(ins: Decoder, rank: int, mode: str) -> Issue:
     find = _box_finder(ins, rank, mode, is_load=True)
 
     def issue(issuer: _Issuer) -> tuple[int, list[Transfer]]:
-        (layout, _, address), places, inside, chunks = find(issuer)
+        found = find(issuer)
+        (layout, _, address), places, inside, chunks = found
         element, size = tma.element_bytes(layout), len(chunks) * CHUNK
+        if _can_go_by_chunks(found):
+            places, inside, element = places[:: CHUNK // element], inside[:: CHUNK // element], CHUNK
         addresses = address + places[inside]
         in_box = _elements_of(chunks, element)[inside]
         fill = tma.OOB_NAN if layout.oob_fill == "nan" else bytes(2)
