@@ -40,7 +40,7 @@ CUBES = 6_048
 
 
 class Times(NamedTuple):
-    first: float
+    first_cpu: float
     warm: float
     warm_cpu: float
     answer: Json
@@ -65,7 +65,9 @@ def for_a_while(server: Server, body: bytes, seconds: float, least: int) -> Iter
 def measure(server: Server, case: Json, warms_up: bool) -> Times:
     server.ok("compile", kernel=case["kernel"])
     body = json.dumps({"kernel": case["kernel"], "launch": case["launch"], "device": "simulator"}).encode()
-    first, _ = timed(server, body)
+    before = cpu_seconds(server)
+    timed(server, body)
+    first = cpu_seconds(server) - before
     for _ in for_a_while(server, body, WARM_UP_SECONDS, 2) if warms_up else ():
         pass
     before = cpu_seconds(server)
@@ -75,7 +77,7 @@ def measure(server: Server, case: Json, warms_up: bool) -> Times:
 
 
 def compare(ours: Server, theirs: Server | None, corpus: Any, cases: list[Json]) -> None:
-    print("| Workload | Before, ms | Now, ms | Times faster | By CPU time | First run, as a share of before |")
+    print("| Workload | Before, ms | Now, ms | Times faster | By CPU time | First run's CPU time, as a share |")
     print("|---|---|---|---|---|---|")
     gains = {}
     for case in cases:
@@ -88,7 +90,10 @@ def compare(ours: Server, theirs: Server | None, corpus: Any, cases: list[Json])
                 assert not corpus.difference(base64.b64decode(answer["buffers"][int(binding)]["data"]), wanted)
         gains[case["name"]] = by_clock, by_cpu = old.warm / new.warm, old.warm_cpu / new.warm_cpu
         times = f"{old.warm * 1000:,.1f} | {new.warm * 1000:,.1f}"
-        print(f"| {case['name']} | {times} | {by_clock:.1f} | {by_cpu:.1f} | {new.first / old.first:.2f} |", flush=True)
+        print(
+            f"| {case['name']} | {times} | {by_clock:.1f} | {by_cpu:.1f} | {new.first_cpu / old.first_cpu:.2f} |",
+            flush=True,
+        )
     print("\n| Geometric mean | Times faster | By CPU time | Target |\n|---|---|---|---|")
     for title, (names, target) in TARGETS.items():
         if all(name in gains for name in names):
