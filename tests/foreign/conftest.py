@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from cubekiln import Client
@@ -12,3 +13,8 @@ def client(server):
 @pytest.fixture(autouse=True)
 def _own_triton_cache(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "triton"))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
