@@ -12,6 +12,8 @@ from app.child.parent import Parent
 from app.child.reading import refusals_under
 from app.problems import refuse
 from app.runtime.results import Finding
+from app.simulator.checks.wording import wording_for
+from app.simulator.machine.faults import GUARD_THE_INDEX
 from app.simulator.ptx.notes import SourceTable
 from app.store.records import Artifact
 from app.toolchain import line_ops
@@ -83,7 +85,12 @@ class ForeignBuild:
     def table(self) -> SourceTable:
         return SourceTable(self.ops.of_lines, arrays_of(self._kernel, self._outline))
 
-    def in_bytes(self, finding: Finding, launched: Manifest) -> Finding:
+    def reworded(self, finding: Finding, launched: Manifest) -> Finding:
+        """The machine's own messages know nothing of the kernel's language."""
+        message = finding.message.replace(GUARD_THE_INDEX, wording_for(self.ops.language).guard)
+        return self._in_bytes(replace(finding, message=message), launched)
+
+    def _in_bytes(self, finding: Finding, launched: Manifest) -> Finding:
         """Where the size of an array's items is not known, its index counts bytes, and the message says so."""
         sizes = {array.name: array.item_bytes for array in self.table.arrays.values()}
         sizes |= {binding.name: binding.item_bytes for binding in launched.bindings if binding.kind == "buffer"}

@@ -160,6 +160,6 @@ def _simulate(
     with foreign.locating_refusals():
         result = builder.simulator.simulate(ptx, manifest, packed, budget, foreign.table, plan)
     findings, warnings = (
-        tuple(foreign.in_bytes(each, manifest) for each in found) for found in (result.findings, result.warnings)
+        tuple(foreign.reworded(each, manifest) for each in found) for found in (result.findings, result.warnings)
     )
     return replace(result, findings=findings, warnings=warnings)

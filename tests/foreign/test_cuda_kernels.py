@@ -48,7 +48,6 @@ def test_bitonic_sort(run, run_without, rng):
     assert_array_equal(after["order"], np.argsort(keys))
 
     broken = run_without("__syncthreads();  // After each exchange.", *args, **launch)
-    print(broken)
     assert {finding.kind for finding in broken.findings} == {"race"}
     assert all(words in str(broken) for words in ("`tile`[", "`__syncthreads()`", "bitonic_sort.cu:19"))
 
@@ -59,7 +58,6 @@ def test_sparse_matrix_times_vector(run, run_without, rng):
     assert_allclose(run(*args, cube_count=3, cube_dim=128)["y"], matrix @ x, rtol=1e-14)
 
     broken = run_without("if (row >= rows) return;", *args, cube_count=3, cube_dim=128)
-    print(broken)
     assert [finding.kind for finding in broken.findings] == ["out-of-bounds"]
     assert all(words in str(broken) for words in ("`starts`[11]", "spmv.cu:7"))
 
@@ -75,7 +73,6 @@ def test_n_body(run, run_without, rng):
     assert_allclose(run(*args, cube_count=2, cube_dim=32)["accelerations"], 2 * pulls.sum(1), atol=1e-3)
 
     broken = run_without("__syncthreads();  // Before the next tile.", *args, cube_count=2, cube_dim=32)
-    print(broken)
     assert {finding.kind for finding in broken.findings} == {"race"}
     assert all(words in str(broken) for words in ("`tile`[", "nbody.cu:21", "nbody.cu:23"))
 
@@ -100,7 +97,6 @@ def test_hash_table(client, rng):
 
     keys[70] = 0
     failed = count_keys()
-    print(failed)
     assert [finding.kind for finding in failed.findings] == ["trap"]
     assert all(words in str(failed) for words in ("key != 0", "hash_table.cu:19"))
 

@@ -106,7 +106,6 @@ def test_cross_entropy(run, launch, rng):
     assert_allclose(logits, (shares - (np.arange(300) == labels[:, None])) * counted[:, None], atol=1e-6)
 
     broken = launch(cross_entropy, (3,), logits, labels, losses, 300, BLOCK=128, BARRIER=False)
-    print(broken)
     assert {finding.kind for finding in broken.findings} == {"race"}
     assert all(words in str(broken) for words in ("`logits`[70]", "`tl.debug_barrier()`", "tl.store(logits + label,"))
 
@@ -151,13 +150,13 @@ def test_split_k_in_tf32_with_sums_in_halves(run, rng):
 @triton.jit
 def quantised_matmul(a, packed, scales, out, K, M: tl.constexpr, N: tl.constexpr, BLOCK: tl.constexpr):
     """Int8 times int4, of which a word has eight."""
-    tiles = tl.make_block_ptr(a, (M, K), (K, 1), (0, 0), (M, BLOCK), (1, 0))
+    tiles = a + tl.arange(0, M)[:, None] * K + tl.arange(0, BLOCK)[None, :]
     n, k = tl.arange(0, N)[None, :], tl.arange(0, BLOCK)[:, None]
     total = tl.zeros((M, N), tl.int32)
     for first in range(0, K, BLOCK):
         weights = (tl.load(packed + (first + k) // 8 * N + n) >> k % 8 * 4 & 15) - 8
         total += tl.dot(tl.load(tiles), weights.to(tl.int8))
-        tiles = tl.advance(tiles, (0, BLOCK))
+        tiles += BLOCK
     tl.store(out + tl.arange(0, M)[:, None] * N + n, total * tl.load(scales + n))
 
 
@@ -201,9 +200,8 @@ def test_argmax(run, launch, rng):
     assert_array_equal(out, x.argmax(1))
 
     broken = launch(argmax, (2,), x, out, 6, 100, ROWS=4, BLOCK=128, MASKED=False)
-    print(broken)
     assert [finding.kind for finding in broken.findings] == ["out-of-bounds"]
-    assert all(words in str(broken) for words in ("`out`[6]", "mask", "tl.store(out + row,"))
+    assert all(words in str(broken) for words in ("`out`[6]", "Give it a `mask`", "tl.store(out + row,"))
 
 
 @triton.jit
@@ -223,7 +221,6 @@ def test_embedding_backward(run, launch, rng):
 
     tokens[11] = -1
     failed = launch(embedding_backward, (3,), table, grads, tokens, 20, 0, BLOCK=8, DIM=32, debug=True)
-    print(failed)
     assert [finding.kind for finding in failed.findings] == ["trap"]
     assert 'tl.device_assert(token >= 0, "a token is negative")' in str(failed)
 

@@ -176,3 +176,45 @@ def test_misuses_of_a_new_map_and_of_a_reduction():
     assert "tensormap::generic" in run_with_map(through_a_new_map(STORE, acquires=False)).only("race", "ok").message
     assert "multiple of 16" in run_with_map(through_a_new_map(STORE, box=3)).only("trap", "fault").message
     assert run_with_map(through_a_new_map(ADD), early=1).kinds == ["pending-copy"]
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("__shfl_xor_sync(~0u, V, 17)", lambda given: given[np.arange(32) ^ 17]),
+        ("__ballot_sync(~0u, V % 3 == 0)", lambda given: np.packbits(given % 3 == 0, bitorder="little").view("i4")),
+        ("__all_sync(~0u, V < 100)", lambda given: 0),
+        ("__reduce_add_sync(~0u, V)", np.sum),
+        ("__popc(__match_any_sync(~0u, V % 4))", lambda given: np.bincount(given % 4)[given % 4]),
+    ],
+)
+def test_a_plane_may_meet_at_different_instructions_of_one_kind(call, expected):
+    body = f"""if (u % 2) {{ ASM("// odd" ::); odd[u / 2] = {call.replace("V", "u")}; ASM("// odd" ::); }}
+        else {{ ASM("// even" ::); even[u / 2] = {call.replace("V", "(u + 101)")}; ASM("// even" ::); }}"""
+    outcome = run(body, odd=ints(16), even=ints(16))
+    assert verdict(outcome) == CLEAN
+    given = np.arange(32) + np.tile([101, 0], 16)
+    assert (np.stack([outcome["even"], outcome["odd"]], 1).ravel() == expected(given)).all()
+
+
+@pytest.mark.parametrize(("runner", "other"), [(run, "__shfl_up_sync"), (run_cuda, "__shfl_xor_sync")])
+def test_but_not_at_those_of_two_kinds_or_in_our_own_kernels(runner, other):
+    body = f"""if (u % 2) {{ odd[u / 2] = __shfl_xor_sync(~0u, u, 1); asm volatile("// odd"); }}
+        else {{ asm volatile("// even"); even[u / 2] = {other}(~0u, u + 9, 1); }}"""
+    assert runner(body, 32, odd=ints(16), even=ints(16)).kinds == ["divergent-barrier"]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("int old = *x, guess; do { guess = old; old = atomicCAS(x, guess, guess + 3); } while (old != guess);", CLEAN),
+        ("if ((int)i > *x) atomicMax(x, (int)i);", WARNED),
+        ("if (*x == 0) out[i] = atomicCAS(x, 0, (int)i + 1);", WARNED),
+        ("out[i] = *x; atomicAdd(x, 1);", RACE),
+        ("atomicMax(x, (int)i); out[i] = *x;", RACE),
+        ("if ((int)i > *x) atomicMax(x, (int)i); if (i == 40) *x = 0;", RACE),
+    ],
+)
+def test_a_plain_read_before_an_atomic(body, expected):
+    kinds, warnings = verdict(run(body, 64, x=ints(1), out=ints(64)))
+    assert (kinds, [] if kinds else warnings) == expected

@@ -10,6 +10,7 @@ from app.simulator.checks.atomic_scopes import AtomicScopes
 from app.simulator.checks.barriers import Barriers
 from app.simulator.checks.doubts import Doubts
 from app.simulator.checks.guards import Guards
+from app.simulator.checks.idioms import Idioms, idioms_in
 from app.simulator.checks.lapped_waits import LappedWaits, can_be_checked
 from app.simulator.checks.lockstep import Lockstep
 from app.simulator.checks.map_fences import MapFences
@@ -33,7 +34,7 @@ from app.simulator.checks.undefined.memory import MemoryMarks
 from app.simulator.checks.undefined.origins import Origins
 from app.simulator.checks.undefined.reach import reachable_registers
 from app.simulator.checks.unfenced_flags import UnfencedFlags
-from app.simulator.checks.wording import Wording
+from app.simulator.checks.wording import TRITON, Wording
 from app.simulator.checks.wrapped_indices import WrappedIndices
 from app.simulator.instructions.decoded import Code, Instruction
 from app.simulator.machine.budget import Meter
@@ -78,7 +79,8 @@ class Checks:
         visits = Visits(ordering, meter, has_clusters or has_hand_offs or may_miss_a_fence or doubts.is_replay)
         self.report = report = Report(ordering, wanted.words)
         signals = Signals(ordering, atomic_reads.flags)
-        races = Races(ordering, visits, report, doubts, meter, atomic_reads.tickets)
+        idioms = idioms_in(instructions, wanted.words is TRITON) if is_foreign else Idioms()
+        races = Races(ordering, visits, report, doubts, meter, atomic_reads.tickets, idioms)
         shared_reads = SharedReads(report, doubts, meter)
         self.observers: list[Observer] = [
             ordering,

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from app.simulator.checks.doubts import Doubts
+from app.simulator.checks.idioms import Idioms
 from app.simulator.checks.ordering.observer import Ordering
 from app.simulator.checks.ordering.records import ASYNC, THREAD_MASK, TIME_SHIFT
 from app.simulator.checks.report import Report
@@ -36,7 +37,7 @@ _COPIES = {Use.WRITE: Use.PENDING_WRITE, Use.ATOMIC_WRITE: Use.PENDING_UPDATE, U
 def is_watched(touch: Touch) -> bool:
     """Whether another thread could write there."""
     storage = touch.region.storage
-    return storage.is_written and storage.owner != "thread" and not touch.region.is_the_drivers
+    return storage.is_written and storage.owner != "thread" and not touch.region.is_tile_scratch
 
 
 def changes_nothing(touch: Touch, rows: Array, positions: Array) -> Array:
@@ -59,10 +60,18 @@ class Races(Observer):
     """Two writes of the same value are no race: whole cubes store one result that way."""
 
     def __init__(
-        self, ordering: Ordering, visits: Visits, report: Report, doubts: Doubts, meter: Meter, tickets: set[int]
+        self,
+        ordering: Ordering,
+        visits: Visits,
+        report: Report,
+        doubts: Doubts,
+        meter: Meter,
+        tickets: set[int],
+        idioms: Idioms,
     ) -> None:
         """`tickets` has the lines of the atomics that count, and whose values may decide a branch."""
         self._tickets = np.array(sorted(tickets))
+        self._idioms = idioms
         self._ordering = ordering
         self._visits = visits
         self._report = report
@@ -112,7 +121,7 @@ class Races(Observer):
             self._visits.add(Use.ATOMIC_WRITE, touch, self._ordering.time_of(touch))
 
     def writing(self, touch: Touch, rows: Array) -> None:
-        if touch.region.storage.owner == "thread" or touch.region.is_the_drivers:
+        if touch.region.storage.owner == "thread" or touch.region.is_tile_scratch:
             return
         echoed = self._check_write(touch, rows)
         self._check_rivals(touch, echoed)
@@ -122,7 +131,7 @@ class Races(Observer):
             self._visits.add(use, touch, time)
         elif use is Use.WRITE and self._record_write(touch, time, 0, echoed):
             losers, winners = overruled(touch, rows)
-            if len(losers):
+            if len(losers) and touch.request.line not in self._idioms.replicas:
                 record = int(self._ordering.clocks.records(time, touch.lanes[winners[:1]])[0])
                 self._report_clash(touch, Use.WRITE, Clash(losers, record))
 
@@ -167,18 +176,38 @@ class Races(Observer):
         if pairs is None:
             return None
         is_echo = changes_nothing(touch, rows, pairs.positions)
+        if touch.request.line in self._idioms.replicas:
+            is_echo |= self._lines_of(pairs.records) == touch.request.line
         if not is_echo.all():
             self._report_pairs(touch, Use.WRITE, [pairs.only(~is_echo)])
         return pairs.cells[is_echo] if is_echo.any() else None
 
     def _check_rivals(self, touch: Touch, echoed: Array | None) -> None:
+        has_peeks = self._idioms.guesses or self._idioms.pretests
         for earlier in _RIVALS[touch.request.use]:
             if found := self._visits.pairs(earlier, touch):
                 if echoed is not None and earlier in _READS:
                     found = self._without_reads_of_the_same(touch, echoed, found)
                 if earlier is Use.ATOMIC_WRITE and len(self._tickets):
                     found = self._without_counted_updates(touch, found)
+                if has_peeks and {earlier, touch.request.use} == {Use.READ, Use.ATOMIC_WRITE}:
+                    found = self._without_peeks(touch, earlier, found)
                 self._report_pairs(touch, earlier, found)
+
+    def _without_peeks(self, touch: Touch, earlier: Use, found: Iterable[Pairs]) -> Iterable[Pairs]:
+        """Between a plain load and an atomic, in either order. A pretest gets a warning."""
+        report = self._report
+        for pairs in found:
+            lines = self._lines_of_loads(touch, earlier, pairs)
+            is_pretest = np.isin(lines, list(self._idioms.pretests))
+            if is_pretest.any():
+                positions, record = pairs.only(is_pretest).clash
+                problem = f"races with the {earlier.value} by {{}}. The read comes before an atomic on that item, and"
+                problem += " may give an old value. If that does no harm, read it as `volatile` or through an atomic."
+                report.warnings.add(report.about("race", touch, positions, problem, (earlier.value, record)))
+            is_open = ~is_pretest & ~np.isin(lines, list(self._idioms.guesses))
+            if is_open.any():
+                yield pairs.only(is_open)
 
     def _without_counted_updates(self, touch: Touch, found: Iterable[Pairs]) -> Iterable[Pairs]:
         """Who branches on an atomic's last update has seen all the earlier ones, as the last cube at a counter has."""
@@ -192,6 +221,10 @@ class Races(Observer):
 
     def _lines_of(self, records: Array) -> Array:
         return np.frombuffer(self._ordering.timeline.lines, np.int32).take(records >> TIME_SHIFT)
+
+    def _lines_of_loads(self, touch: Touch, earlier: Use, pairs: Pairs) -> Array:
+        """One side of each pair is a load."""
+        return self._lines_of(pairs.records) if earlier in LOADS else np.full(len(pairs.records), touch.request.line)
 
     def _without_reads_of_the_same(self, touch: Touch, echoed: Array, found: Iterable[Pairs]) -> Iterable[Pairs]:
         """A read that came after the first of several equal writes has nothing to fear from the others."""
@@ -237,11 +270,9 @@ class Races(Observer):
     def _doubt_loads(self, touch: Touch, earlier: Use, pairs: Pairs) -> None:
         if earlier in LOADS:
             threads = pairs.records & THREAD_MASK
-            lines = self._lines_of(pairs.records)
         else:
             threads = touch.lanes[pairs.positions] + self._report.threads.first
-            lines = np.full(len(threads), touch.request.line)
-        for line, at in partition(lines):
+        for line, at in partition(self._lines_of_loads(touch, earlier, pairs)):
             self._doubts.add_racing(touch.region, line, threads[at], pairs.cells[at], pairs.cell_bytes)
 
     def _is_from_a_neighbour(self, touch: Touch, clash: Clash) -> bool:

@@ -45,7 +45,7 @@ class SharedReads(Observer):
 
     def read(self, touch: Touch) -> None:
         region = touch.region
-        if region.storage.owner != "cube" or self._is_filled.get(region) or region.is_the_drivers:
+        if region.storage.owner != "cube" or self._is_filled.get(region) or region.is_tile_scratch:
             return
         table = self._writers[region.storage]
         writers = table.take(touch)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from app.simulator.machine.faults import GUARD_THE_INDEX
+
 
 class Wording(NamedTuple):
     cube_barrier: str
@@ -10,6 +12,7 @@ class Wording(NamedTuple):
     local_initialiser: str
     product_fence: str
     wait_for_product: str
+    guard: str = GUARD_THE_INDEX
 
 
 OUR_JSON = Wording(
@@ -47,6 +50,7 @@ TRITON = PTX._replace(
     device_barrier='`sem="acq_rel"`',
     shared_proxy_fence="Gluon's `fence_async_shared()`",
     wait_for_product="Call Gluon's `warpgroup_mma_wait` first.",
+    guard="Give it a `mask` that leaves this item out.",
 )
 _BY_LANGUAGE = {"cubekiln-1": OUR_JSON, "cuda": CUDA, "ptx": PTX, "triton": TRITON}
 

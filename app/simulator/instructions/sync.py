@@ -9,11 +9,12 @@ from app.simulator.instructions.clusters import cluster_barrier
 from app.simulator.instructions.decoding import Decoded, Decoder
 from app.simulator.instructions.tensor_maps import MAP_PROXY, map_fence
 from app.simulator.instructions.warp import gather, whole_warp
-from app.simulator.machine.blocks import Gate, Reader, Step
+from app.simulator.machine.blocks import Gate, Pairing, Reader, Step
 from app.simulator.machine.counted_barriers import Mode
 from app.simulator.machine.cube_barriers import Site
 from app.simulator.machine.events import ProxySpace
 from app.simulator.machine.group import Group
+from app.simulator.machine.pairing import WARP_BARRIER
 from app.simulator.numerics.arrays import Array, partition, replaceable, spread
 from app.simulator.ptx.operands import Operand
 from app.simulator.ptx.syntax import UnsupportedError
@@ -38,7 +39,8 @@ def sync_members(group: Group, met: Array) -> None:
 def _warp_barrier(ins: Decoder) -> Decoded:
     ins.choice("sync")
     members = ins.source(ins.expect(1)[0], "b32")
-    return gather(members, ins.line, pairs_up=True), lambda group: sync_members(group, members(group) & group.present)
+    gate = gather(members, ins.line, Pairing(WARP_BARRIER))
+    return gate, lambda group: sync_members(group, members(group) & group.present)
 
 
 def _released(group: Group) -> Array | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.runtime.results import Finding
 from app.simulator.instructions.decoding import Decoded, Decoder
-from app.simulator.machine.blocks import Gate, Reader, Step
+from app.simulator.machine.blocks import Gate, Pairing, Reader, Step
 from app.simulator.machine.faults import FaultError, who
 from app.simulator.machine.group import Group
 from app.simulator.machine.threads import WARP
@@ -31,7 +31,7 @@ def whole_warp(_: Group) -> Array:
     return np.array([FULL_MASK], np.uint32)
 
 
-def gather(members: Reader, line: int, pairs_up: bool = False) -> Gate:
+def gather(members: Reader, line: int, pairing: Pairing | None = None) -> Gate:
     """Holds each thread until all the living threads of its member mask are at this instruction."""
 
     def admits(group: Group) -> Array | None:
@@ -42,7 +42,18 @@ def gather(members: Reader, line: int, pairs_up: bool = False) -> Gate:
             raise FaultError(Finding("divergent-barrier", message, (access,)))
         return None if group.is_everyone else mask & threads.alive_in_warp[group.warp] & ~group.present == 0
 
-    return Gate(admits, line, pairs_up=members if pairs_up else None, members=members)
+    return Gate(admits, line, pairing=pairing, members=members)
+
+
+def _exchange(ins: Decoder, members: Reader, offer: Reader) -> Gate:
+    """CubeCL's plane ops are each for the units that reach that op, so two of them that pair up are a mistake."""
+    return gather(members, ins.line, Pairing(ins.mnemonic, offer) if ins.layout.manifest.takes_args else None)
+
+
+def _met(group: Group, members: Reader) -> Array:
+    """For each lane, the mask of the threads that take part."""
+    met: Array = members(group) & (group.partners.masks[group.warp] if group.partners else group.present)
+    return met
 
 
 def _members(ins: Decoder, operands: int) -> Reader:
@@ -53,9 +64,16 @@ def _members(ins: Decoder, operands: int) -> Reader:
 def _by_lane(group: Group, values: Array) -> Array:
     """A row for each warp, with zero for the threads that are absent."""
     threads = group.batch.threads
-    table = np.zeros((threads.warps, WARP), values.dtype)
+    if group.partners:
+        table = group.partners.offers.astype(f"u{values.itemsize}").view(values.dtype)
+    else:
+        table = np.zeros((threads.warps, WARP), values.dtype)
     table[group.warp, threads.pick(threads.lane, group.lanes)] = values
     return table
+
+
+def _masks_of(rows: Array) -> Array:
+    return np.packbits(rows, axis=1, bitorder="little").view(np.uint32)[:, 0]
 
 
 @replaceable
@@ -67,6 +85,8 @@ def from_lanes(group: Group, values: Array, sources: Array) -> Array:
 @replaceable
 def ballot_of(group: Group, votes: Array) -> Array:
     """For each lane, the mask of its warp's threads that vote true."""
+    if group.partners:
+        return _masks_of(_by_lane(group, votes))[group.warp]
     return group.batch.threads.warp_masks(group.lanes[spread(votes, len(group.lanes))])[group.warp]
 
 
@@ -80,7 +100,7 @@ def reduce_among(group: Group, members: Reader, function: np.ufunc, own: Array) 
 
 def _taking_part(group: Group, members: Reader) -> Array:
     """For each lane, a row that says which of its warp's threads count."""
-    bits: Array = (members(group) & group.present)[:, None] >> np.arange(WARP, dtype=np.uint32) & 1
+    bits: Array = _met(group, members)[:, None] >> np.arange(WARP, dtype=np.uint32) & 1
     return bits.astype(bool)
 
 
@@ -114,7 +134,7 @@ def _shuffle(ins: Decoder) -> Decoded:
             source = lane - delta if mode == "up" else lane + delta if mode == "down" else lane ^ delta
         in_range = source >= bound if mode == "up" else source <= bound
         source = np.where(in_range, source, lane)
-        taking_part = members(group) & group.present
+        taking_part = _met(group, members)
         given = value(group)
         write(group, from_lanes(group, given, source))
         if not (taking_part == FULL_MASK).all():
@@ -125,7 +145,7 @@ def _shuffle(ins: Decoder) -> Decoded:
         if write_in_range:
             write_in_range(group, in_range)
 
-    return gather(members, ins.line), step
+    return _exchange(ins, members, value), step
 
 
 def _vote(ins: Decoder) -> Decoded:
@@ -133,12 +153,12 @@ def _vote(ins: Decoder) -> Decoded:
     vote, write = ins.source(ins.operands[1], "pred"), ins.target(ins.operands[0], ins.choice("pred", "b32"))
 
     def step(group: Group) -> None:
-        voters = members(group) & group.present
+        voters = _met(group, members)
         ballot = ballot_of(group, vote(group)) & voters
         some, every = ballot != 0, ballot == voters
         write(group, {"ballot": ballot, "any": some, "all": every, "uni": every | ~some}[mode])
 
-    return gather(members, ins.line), step
+    return _exchange(ins, members, vote), step
 
 
 def _match(ins: Decoder) -> Decoded:
@@ -149,13 +169,13 @@ def _match(ins: Decoder) -> Decoded:
     def step(group: Group) -> None:
         own = value(group)
         equal = (_by_lane(group, own)[group.warp] == own[:, None]) & _taking_part(group, members)
-        peers = np.packbits(equal, axis=1, bitorder="little").view(np.uint32)[:, 0]
-        all_match = peers == members(group) & group.present
+        peers = _masks_of(equal)
+        all_match = peers == _met(group, members)
         write(group, peers * all_match if needs_all else peers)
         if write_all_match:
             write_all_match(group, all_match)
 
-    return gather(members, ins.line), step
+    return _exchange(ins, members, value), step
 
 
 def _reduce_floats(ins: Decoder) -> Decoded:
@@ -165,13 +185,15 @@ def _reduce_floats(ins: Decoder) -> Decoded:
     value, write = ins.source(ins.operands[1], "f32"), ins.target(ins.operands[0], "f32")
 
     def step(group: Group) -> None:
-        own = np.abs(value(group)) if on_magnitudes else value(group)
+        own = value(group)
         rows = np.where(_taking_part(group, members), _by_lane(group, own)[group.warp], own[:, None])
+        if on_magnitudes:
+            rows = np.abs(rows)
         while rows.shape[1] > 1:
             rows = choose(*np.hsplit(rows, 2))
         write(group, with_one_nan(rows[:, 0]))
 
-    return gather(members, ins.line), step
+    return _exchange(ins, members, value), step
 
 
 def _reduce(ins: Decoder) -> Decoded:
@@ -183,7 +205,7 @@ def _reduce(ins: Decoder) -> Decoded:
     def step(group: Group) -> None:
         write(group, reduce_among(group, members, _REDUCTIONS[name], value(group)))
 
-    return gather(members, ins.line), step
+    return _exchange(ins, members, value), step
 
 
 def _elect(ins: Decoder) -> Decoded:

@@ -2,12 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from app.simulator.machine.group import Group
 from app.simulator.numerics.arrays import Array
 
 Step = Callable[[Group], None]
 Reader = Callable[[Group], Array]
+
+
+class Pairing(NamedTuple):
+    kind: str
+    """Only instructions of one kind pair up."""
+    offer: Reader | None = None
+    """What each thread gives the others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +26,8 @@ class Gate:
     """Which lanes may go on; None for all. It changes nothing, as those held back ask again."""
     line: int
     is_cube_barrier: bool = False
-    pairs_up: Reader | None = None
-    """The member mask of a warp barrier, which threads may meet at different instructions."""
+    pairing: Pairing | None = None
+    """Set if its `members` may meet at different instructions."""
     members: Reader | None = None
     """Set if it waits for nothing but the living threads of this mask, in their own warp."""
 

@@ -2,6 +2,8 @@
 
 from app.runtime.results import Access, Finding
 
+GUARD_THE_INDEX = "Guard the index."
+
 
 class FaultError(Exception):
     """Stops the run, with the findings that say why."""

@@ -5,6 +5,7 @@ threads share costs no more than one thread's. Only when a group splits, merges 
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,19 @@ from app.simulator.machine.regions import Touch
 from app.simulator.numerics.arrays import Array, run_starts
 
 
+class Partners(NamedTuple):
+    """The threads that have met at different instructions. Each array has an entry for each warp."""
+
+    masks: Array
+    offers: Array
+    """The bits that each lane gives."""
+
+
 class Group(dict[int, Array]):
     """Maps a register to its values in these lanes. Steps replace a value; they never change one in place."""
+
+    partners: Partners | None = None
+    """Set for the one block that follows such a meeting."""
 
     def __init__(self, batch: CubeBatch, lanes: Array) -> None:
         self.batch = batch

@@ -17,6 +17,7 @@ from app.simulator.ptx.syntax import Function, Module, Statement, UnsupportedErr
 from cubekiln.core.diagnostics import quote
 from cubekiln.core.manifest import Manifest
 from ir.cuda.ptx.table import LocalArray
+from ir.formats.foreign.declarations import TILE_SCRATCH
 
 REGION_SHIFT = 40
 PARAMETERS, LOCAL, SHARED, METADATA, FIRST_BUFFER = range(1, 6)
@@ -29,8 +30,8 @@ _STAGGER_FOR_DESCRIPTORS = 0x140000
 _NARROWEST_SHARED_WINDOW = 20
 """In bits. A quarter of it holds all that a descriptor can reach."""
 _GRID_WORKSPACE = Variable("the grid's barrier", "global", "u32", size=8, alignment=8)
-RESERVED_SHARED = Variable("the driver's shared memory", "shared", "b8", size=288, alignment=16)
-"""The part in which cooperative groups keep the state of tiles that are wider than a plane."""
+RESERVED_SHARED = Variable(TILE_SCRATCH, "shared", "b8", size=288, alignment=16)
+"""Since sm_80 the driver reserves it."""
 
 
 def region_base(region: int) -> int:

@@ -8,7 +8,7 @@ from app.runtime.results import Finding
 from app.simulator.machine import cluster_addresses
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Events
-from app.simulator.machine.faults import FaultError, items, who
+from app.simulator.machine.faults import GUARD_THE_INDEX, FaultError, items, who
 from app.simulator.machine.layout import LOCAL, PARAMETERS, REGION_SHIFT, SHARED, VariableLayout, Window, region_base
 from app.simulator.machine.regions import MemoryRegion, Piece, Request, Storage, Touch, Use
 from app.simulator.machine.threads import Threads
@@ -187,7 +187,7 @@ class Memory:
             message = f"The {access.action} by {who(access)} is outside its local arrays. Guard the index."
             return FaultError(Finding("out-of-bounds", message, (access,), count=int(np.count_nonzero(outside))))
         culprits = np.where(addresses < region.address, addresses, np.maximum(addresses, end))
-        problem = f"is out of bounds: it has {items(region.size // region.item_bytes)}. Guard the index."
+        problem = f"is out of bounds: it has {items(region.size // region.item_bytes)}. {GUARD_THE_INDEX}"
         return self._fault("out-of-bounds", request, region, culprits, lanes, outside, problem)
 
     def require_aligned(self, request: Request, addresses: Array, lanes: Array, alignment: int, what: str) -> None:

@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from app.simulator.machine.budget import Meter
-from app.simulator.machine.layout import RESERVED_SHARED, round_up
+from app.simulator.machine.layout import round_up
 from app.simulator.numerics.arrays import Array
+from ir.formats.foreign.declarations import TILE_SCRATCH
 
 WIDEST_ACCESS = 32
 Owner = Literal["grid", "cube", "thread"]
@@ -107,9 +108,9 @@ class MemoryRegion:
     """Tells apart shared arrays that take turns in the same bytes."""
 
     @property
-    def is_the_drivers(self) -> bool:
+    def is_tile_scratch(self) -> bool:
         """Only NVIDIA's headers use it, and they count on more than PTX promises. So the checks leave it alone."""
-        return self.name == RESERVED_SHARED.name
+        return self.name == TILE_SCRATCH
 
     def part_of(self, table: Array) -> Array:
         """Of a region of the grid: its entries in a table with one for each byte of its storage."""

@@ -18,6 +18,7 @@ from app.simulator.machine.blocks import Block
 from app.simulator.machine.budget import InconclusiveError
 from app.simulator.machine.faults import FaultError, who
 from app.simulator.machine.group import Group
+from app.simulator.machine.pairing import pair_up
 from app.simulator.machine.turns import Turns
 from app.simulator.numerics.arrays import Array, partition, spread
 
@@ -97,7 +98,7 @@ class Scheduler:
                 seen = -1
             if not is_frozen:
                 self._retry()
-            elif not self._pair_up_warp_barriers():
+            elif not self._pair_up():
                 raise self._diagnose()
 
     @property
@@ -168,6 +169,7 @@ class Scheduler:
                 self._note_bypass(block, group.lanes)
             for step in block.steps:
                 step(group)
+            group.partners = None
             group.unsaved |= block.writes
             choice = block.selector(group) if block.selector else None
             for register in block.temporaries:
@@ -260,26 +262,21 @@ class Scheduler:
             state += [self.batch.registers.load(register, lanes).tobytes() for register in carried]
         return state
 
-    def _pair_up_warp_barriers(self) -> bool:
-        """Release the threads that wait for each other at different warp barriers. Says whether there were any."""
-        threads = self.batch.threads
-        wanted = np.zeros(threads.count, np.uint32)
-        for rank, lanes in self.parked.items():
-            if (gate := self.blocks[rank].gate) and gate.pairs_up:
-                wanted[lanes] = gate.pairs_up(Group(self.batch, lanes)) & threads.alive_in_warp[threads.warp[lanes]]
-        waiting, released = np.flatnonzero(wanted), np.zeros(threads.count, bool)
-        for _, positions in partition(threads.warp[waiting] << 32 | wanted[waiting]):
-            members = waiting[positions]
-            if threads.lane_bit[members].sum() == wanted[members[0]]:
-                self.batch.events.lanes_synced(members)
-                released[members] = True
+    def _pair_up(self) -> bool:
+        """Release the threads that wait for each other at different instructions. Says whether there were any."""
+        waiting = [(self.blocks[rank].gate, lanes) for rank, lanes in self.parked.items()]
+        released, partners = pair_up(self.batch, waiting)
+        groups = []
         for rank, lanes in list(self.parked.items()):
             if (going := released[lanes]).any():
-                self.progress += 1
                 del self.parked[rank]
                 _put(self.parked, rank, lanes[~going])
-                self._advance(Group(self.batch, lanes[going]), self.blocks[rank], is_admitted=True)
-        return bool(released.any())
+                groups.append((Group(self.batch, lanes[going]), self.blocks[rank]))
+        for group, block in groups:
+            self.progress += 1
+            group.partners = partners
+            self._advance(group, block, is_admitted=True)
+        return bool(groups)
 
     def _diagnose(self) -> Exception:
         batch, threads = self.batch, self.batch.threads

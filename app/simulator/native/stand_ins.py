@@ -40,6 +40,8 @@ _KINDS = MappingProxyType(
 class TracedGroup(dict[int, Any]):
     """One plane's threads."""
 
+    partners = None
+
     def __init__(self, registers: RegisterTypes) -> None:
         self.code = code = ForEachPlane()
         self.lanes = _LANES

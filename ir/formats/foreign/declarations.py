@@ -11,6 +11,9 @@ from typing import NamedTuple
 from cubekiln.core.elements import ELEMENTS
 from ir.formats.foreign.cpp_names import split_outside_brackets
 
+TILE_SCRATCH = "the wide tiles' scratch"
+"""The name of the shared memory in which cooperative groups keep the state of tiles that are wider than a plane."""
+
 _SCALARS = {
     "float": "f32",
     "double": "f64",
@@ -36,6 +39,7 @@ _COMMENT = re.compile(r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _ALIGNMENT = re.compile(r"\b(?:alignas|__align__)\s*\([^()]*\)")
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _ARRAY = re.compile(r"\b(?:__shared__|__device__|__constant__)\b([^;{}=]{1,200})[;=]")
+_TILE_MEMORY = re.compile(r"\bblock_tile_memory\s*+<[^;]{0,200}?>\s*+(\w++)\s*+;")
 _MOST_DEFINITIONS = 64
 
 
@@ -88,6 +92,11 @@ def item_sizes(texts: Iterable[str]) -> dict[str, int]:
                     None if "*" in match[1].partition("[")[0] else variable.item_bytes
                 )
     return {name: size for name, found in sizes.items() if len(found) == 1 and (size := found.pop())}
+
+
+def tile_memories(texts: Iterable[str]) -> set[str]:
+    """The variables that are `TILE_SCRATCH`. Before sm_80 a kernel declares its own."""
+    return {name for text in texts for name in _TILE_MEMORY.findall(_COMMENT.sub(" ", text))}
 
 
 def _element(words: list[str]) -> tuple[str | None, int]:

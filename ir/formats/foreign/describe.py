@@ -150,7 +150,9 @@ def _parameter(variable: Variable, declared: Declared) -> Parameter:
 def arrays_of(kernel: ForeignKernel, outline: Outline) -> dict[str, LocalArray]:
     """By symbol: what the author calls each variable, and the size of its items. That is 1 where it is not known."""
     sizes = declarations.item_sizes(kernel.files.values())
+    scratch = declarations.tile_memories(kernel.files.values())
     names = {variable: variable_name(variable.name) for variable in outline.variables}
+    names |= {variable: declarations.TILE_SCRATCH for variable, name in names.items() if name in scratch}
     return {
         variable.name: LocalArray(name[:MAX_NAME_CHARS], sizes.get(name) or _type_bytes(variable))
         for variable, name in names.items()

@@ -61,6 +61,7 @@ class Trial:
         batch.events = _NOBODY
         batch.memory = memory = _Rehearsal(batch.memory, self._memory_marks, least_origin)
         group = Group(batch, self._group.lanes)
+        group.partners = self._group.partners
         group.update(self.inputs)
         group.update(changed)
         self._step(group)
