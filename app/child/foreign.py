@@ -87,8 +87,14 @@ class ForeignBuild:
 
     def reworded(self, finding: Finding, launched: Manifest) -> Finding:
         """The machine's own messages know nothing of the kernel's language."""
-        message = finding.message.replace(GUARD_THE_INDEX, wording_for(self.ops.language).guard)
-        return self._in_bytes(replace(finding, message=message), launched)
+        remedy = wording_for(self.ops.language).guard
+        if finding.array in self._dynamic_arrays and self.ops.language != "triton":
+            remedy = f"The launch's `shared_bytes` is {launched.shared_bytes:,}: raise it, or guard the index."
+        return self._in_bytes(replace(finding, message=finding.message.replace(GUARD_THE_INDEX, remedy)), launched)
+
+    @cached_property
+    def _dynamic_arrays(self) -> set[str]:
+        return {self.table.arrays[each.name].name for each in self._outline.variables if each.is_dynamic}
 
     def _in_bytes(self, finding: Finding, launched: Manifest) -> Finding:
         """Where the size of an array's items is not known, its index counts bytes, and the message says so."""

@@ -11,6 +11,7 @@ from app.toolchain.assembler import Assembled
 from app.toolchain.isolation import without_files
 from app.toolchain.registers import most_units
 from app.toolchain.remarks import MAX_LOG_CHARS
+from app.toolchain.standard_headers import PRELUDE_NAME
 from cubekiln.core.chips import CHIPS
 from cubekiln.core.diagnostics import MAX_DIAGNOSTICS, Diagnostic, KernelError, Severity, refusal
 from cubekiln.core.manifest import Manifest
@@ -75,8 +76,9 @@ def _compiled(kernel: ForeignKernel, target: Target, options: Options) -> tuple[
     files = headers.offered(kernel.files | {kernel.file: without_other_kernels(kernel.text, kernel.entry)})
     instance = kernel.entry if kernel.entry and kernel.entry.rstrip().endswith(">") else None
     program = nvrtc.Program(kernel.file, files.pop(kernel.file), files, instance)
+    flags = [*nvrtc.flags_for_users(target, options), f"--pre-include={PRELUDE_NAME}"]
     try:
-        compiled = without_files(partial(nvrtc.compile_program, program, nvrtc.flags_for_users(target, options)))
+        compiled = without_files(partial(nvrtc.compile_program, program, flags))
     except nvrtc.NvrtcError as rejection:
         errors = nvrtc_log.diagnostics_in(rejection.log, kernel, "error")
         message = f"NVRTC says: {rejection.log.strip()[:MAX_LOG_CHARS]}"

@@ -8,7 +8,7 @@ from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
 
 from app.toolchain.identity import HEADER_WHEELS
-from app.toolchain.standard_headers import STANDARD_HEADERS
+from app.toolchain.standard_headers import PRELUDE, PRELUDE_NAME, STANDARD_HEADERS
 
 _QUOTED_INCLUDE = re.compile(rb'(#[ \t]*include[ \t]*")([^"\n]+)')
 _CCCL = "cccl/"
@@ -16,9 +16,9 @@ _CCCL = "cccl/"
 
 
 def offered(own: Mapping[str, str]) -> dict[str, bytes]:
-    """By name: the user's files, and the libraries if any of those files may include one."""
+    """By name: the prelude, the user's files, and the libraries if any of those files may include one."""
     if not any("include" in text for text in own.values()):
-        return {name: text.encode() for name, text in own.items()}
+        return {PRELUDE_NAME: PRELUDE} | {name: text.encode() for name, text in own.items()}
     return _libraries() | {name: _with_full_names(name, text.encode(), own) for name, text in own.items()}
 
 
@@ -27,6 +27,7 @@ def _libraries() -> dict[str, bytes]:
     paths = dict(header for wheel, folder in HEADER_WHEELS.items() for header in _headers_in(wheel, folder))
     short = {name.removeprefix(_CCCL): path for name, path in paths.items()}
     return {
+        PRELUDE_NAME: PRELUDE,
         **{name: text.encode() for name, text in STANDARD_HEADERS.items()},
         **{name: f"#include <{name.removeprefix(_CCCL)}>".encode() for name in paths if name.startswith(_CCCL)},
         **{name: _with_full_names(name, path.read_bytes(), short) for name, path in short.items()},

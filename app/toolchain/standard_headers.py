@@ -5,6 +5,10 @@ import sys
 from collections.abc import Mapping
 from types import MappingProxyType
 
+PRELUDE_NAME = "<prelude>"
+PRELUDE = b"typedef unsigned int uint; typedef unsigned short ushort; typedef unsigned long ulong;"
+"""What nvcc gives every file on Linux, and no portable header has."""
+
 
 def _libcudacxx(name: str) -> str:
     return f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
@@ -45,6 +49,7 @@ _MATHS = _macros(
         "M_SQRT1_2": math.sqrt(0.5),
     }
 )
+_ALGORITHMS = "".join(_libcudacxx(f"__algorithm/{name}.h") for name in ("min", "max", "clamp"))
 _BUILT_IN = ("cassert", "assert.h", "cstdio", "stdio.h", "cstdlib", "stdlib.h", "cstring", "string.h")
 """What a device has of these is part of NVRTC, as are the functions of `math.h`."""
 
@@ -55,6 +60,7 @@ STANDARD_HEADERS = MappingProxyType(
         **dict.fromkeys(("cstddef", "stddef.h"), _libcudacxx("cstddef")),
         **dict.fromkeys(("climits", "limits.h"), _libcudacxx("climits")),
         **dict.fromkeys(("cfloat", "float.h"), _FLOAT_LIMITS),
+        "algorithm": _ALGORITHMS,
         "math.h": _MATHS,
         "cmath": _libcudacxx("cmath") + _MATHS,
         **{name: _libcudacxx(name) for name in ("array", "limits", "tuple", "type_traits", "utility")},

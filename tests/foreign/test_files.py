@@ -120,3 +120,9 @@ def test_the_standard_headers_constants(client):
     limits = np.finfo(np.float32)
     (x,) = client.run(cuda(text), args=[np.zeros(6)], **ONE).check().buffers
     np.testing.assert_array_equal(x, [-np.inf, np.nan, limits.max, limits.tiny, limits.eps, np.pi])
+
+
+@pytest.mark.parametrize(("start", "value"), [("", "ushort(7)"), ("#include <algorithm>", "std::clamp(9u, *x, 7u)")])
+def test_names_that_nvccs_users_count_on(client, start, value):
+    kernel = cuda(f"{start}\n__global__ void k(uint* x) {{ *x = {value}; }}")
+    assert client.run(kernel, args=[np.zeros(1, np.uint32)], **ONE).check().buffers[0] == 7

@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from tests.support import kernels
-from tests.support.foreign import REVERSE, cuda, fill_launch, ptx, refusal, scale_launch
+from tests.support.foreign import REVERSE, SCALE, cuda, fill_launch, ptx, refusal, scale_launch
 
 POINTER, FACTOR, COUNT = scale_launch()["args"]
 
@@ -135,3 +135,22 @@ def test_what_the_simulator_lacks_is_refused_at_the_users_line(server):
     text = "__global__ void k(float* x) {\n  *x = *(float*)malloc(4);\n}"
     found = refusal(server.post("run", kernel=cuda(text), launch=scale_launch(args=[POINTER])))
     assert (found["code"], found["pointer"], found["line"]) == ("unsupported-ptx", "/kernel/text", 2)
+
+
+def test_a_text_may_have_a_byte_order_mark_and_windows_line_ends(server):
+    def saved(text):
+        return "\ufeff" + text.replace("\n", "\r\n")
+
+    kernel = cuda(saved('#include "a.h"\n' + SCALE), headers={"a.h": saved("#define factor \\\n  by\n")})
+    assert server.ok("run", kernel=kernel, launch=scale_launch())["buffers"][0]["values"] == [2.5, 5, 7.5]
+    kernel = ptx() | {"text": saved(ptx()["text"])}
+    assert server.ok("run", kernel=kernel, launch=fill_launch(cube_dim=[33, 1, 1]))["findings"][0]["line"] == 12
+
+
+@pytest.mark.parametrize(
+    ("array", "remedy"), [("extern __shared__ int s[]", "`shared_bytes` is 8: raise"), ("__shared__ int s[2]", "Guard")]
+)
+def test_an_overrun_of_dynamic_shared_memory_names_its_size(server, array, remedy):
+    text = f"__global__ void k(int* x) {{ {array}; s[threadIdx.x] = 1; __syncthreads(); *x = s[*x]; }}"
+    launch = scale_launch(args=[{"buffer": 0}], shared_bytes=8)
+    assert remedy in server.ok("run", kernel=cuda(text), launch=launch)["findings"][0]["message"]

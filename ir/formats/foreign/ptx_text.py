@@ -52,6 +52,8 @@ class Variable(NamedTuple):
     bytes: int
     is_array: bool
     is_pointer: bool
+    is_dynamic: bool
+    """Shared memory whose size the launch gives."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +109,8 @@ def _variable(declaration: str) -> Variable | None:
     size = int(kind[2]) // 8 * (2 if kind[3] else 1) * (int(vector[1]) if vector else 1) if kind else 8
     count = math.prod(map(_integer, re.findall(_NUMBER, declarator[2])[:8]))
     name = kind[0][1:] if kind else ""
-    return Variable(declarator[1], name, size * count, bool(declarator[2] or vector), ".ptr" in qualifiers)
+    is_array, is_dynamic = bool(declarator[2] or vector), ".extern" in qualifiers and ".shared" in qualifiers
+    return Variable(declarator[1], name, size * count, is_array, ".ptr" in qualifiers, is_dynamic)
 
 
 def _integer(text: str) -> int:

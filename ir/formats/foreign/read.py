@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pydantic import Field, TypeAdapter
@@ -15,6 +15,7 @@ from ir.limits import MAX_CUDA_BYTES, MAX_ENTRY_CHARS, MAX_HEADERS, MAX_NAME_CHA
 DEFAULT_FILE = "kernel.cu"
 TEXT = Place("/text")
 
+_BYTE_ORDER_MARK = "\ufeff"
 _PATH_STEP = re.compile(r"(?!\.\.?$|-)[\w.+ -]+", re.ASCII)
 """NVRTC would take a name that starts with `-` for an option."""
 
@@ -82,7 +83,7 @@ def read(document: Mapping[str, object]) -> ForeignKernel:
     model = validate(adapter, document, Place(""), report)
     report.raise_errors()
     assert model
-    kernel = ForeignKernel(**dict(model))
+    kernel = _without_marks(ForeignKernel(**dict(model)))
     texts = {TEXT: kernel.text, Place("/entry"): kernel.entry or ""}
     texts |= {Place("/headers").at(name): text for name, text in kernel.headers.items()}
     for place, text in texts.items():
@@ -99,6 +100,12 @@ def read(document: Mapping[str, object]) -> ForeignKernel:
         _check_size(kernel)
     report.raise_errors()
     return kernel
+
+
+def _without_marks(kernel: ForeignKernel) -> ForeignKernel:
+    """Windows' editors start a file with a byte order mark, which NVIDIA's tools refuse in a text."""
+    headers = {name: text.removeprefix(_BYTE_ORDER_MARK) for name, text in kernel.headers.items()}
+    return replace(kernel, text=kernel.text.removeprefix(_BYTE_ORDER_MARK), headers=headers)
 
 
 def _check_path(name: str) -> None:
