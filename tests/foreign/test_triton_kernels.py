@@ -272,6 +272,33 @@ def test_paged_attention(run, rng):
 
 
 @triton.jit
+def add_product(y, a, x, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    row, column = tl.arange(0, ROWS), tl.arange(0, COLUMNS)
+    sums = tl.sum(tl.load(a + row[:, None] * COLUMNS + column) * tl.load(x + column), 1)
+    tl.store(y + row, sums + tl.load(y + row))
+
+
+def test_matrix_times_vector_in_place(run, rng):
+    y, a, x = rng.random(2, np.float32), rng.random((2, 512), np.float32), rng.random(512, np.float32)
+    expected = y + a @ x
+    run(add_product, (1,), y, a, x, ROWS=2, COLUMNS=512)
+    assert_allclose(y, expected, rtol=1e-6)
+
+
+@triton.jit
+def reverse_and_sum(x, total):
+    at = tl.arange(0, 128)
+    items = tl.load(x + at)
+    tl.store(x + 127 - at, items)
+    tl.store(total, tl.sum(items))
+
+
+def test_a_load_that_feeds_a_sum_still_races_with_other_planes(launch):
+    x = np.arange(128, dtype=np.float32)
+    assert {finding.kind for finding in launch(reverse_and_sum, (1,), x, x[:1].copy()).findings} == {"race"}
+
+
+@triton.jit
 def bucketise(x, edges, buckets, is_top, n, count, BLOCK: tl.constexpr):
     """A binary search, in a loop that ends when all have."""
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)

@@ -211,6 +211,7 @@ def test_but_not_at_those_of_two_kinds_or_in_our_own_kernels(runner, other):
         ("if ((int)i > *x) atomicMax(x, (int)i);", WARNED),
         ("if (*x == 0) out[i] = atomicCAS(x, 0, (int)i + 1);", WARNED),
         ("out[i] = *x; atomicAdd(x, 1);", RACE),
+        ('if (i == 9) *out = x[blockIdx.y];\nASM("" ::); if ((int)i > *x) atomicMax(x, (int)i);', RACE),
         ("atomicMax(x, (int)i); out[i] = *x;", RACE),
         ("if ((int)i > *x) atomicMax(x, (int)i); if (i == 40) *x = 0;", RACE),
     ],

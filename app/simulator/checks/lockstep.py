@@ -44,11 +44,9 @@ class Lockstep(Observer):
         self._visits.add(_Kind.STORE, touch, time)
 
     def _check(self, touch: Touch, kind: _Kind, earlier: _Kind) -> None:
-        report, threads = self._report, self._report.threads
+        report = self._report
         for pairs in self._visits.pairs(earlier, touch):
-            others = self._ordering.clocks.lanes_of(pairs.records)
-            planes = threads.warp[touch.lanes[pairs.positions]]
-            in_its_plane = (others >= 0) & (threads.warp.take(others, mode="clip") == planes)
+            in_its_plane = self._ordering.clocks.are_in_one_plane(pairs.records, touch.lanes[pairs.positions])
             if in_its_plane.any():
                 positions, record = pairs.only(in_its_plane).clash
                 problem = f"may come before or after the {earlier.value} by {{}}, since the units of a plane need not"

@@ -1,6 +1,7 @@
 """Finds two accesses to the same bytes, at least one a write and one not atomic, that nothing orders."""
 
 from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
@@ -32,6 +33,8 @@ _RIVALS = {
 """What each use conflicts with, besides plain writes."""
 _COPIES = {Use.WRITE: Use.PENDING_WRITE, Use.ATOMIC_WRITE: Use.PENDING_UPDATE, Use.PENDING_READ: Use.PENDING_READ}
 """By what a completed copy is kept as."""
+_PEEK = "peek"
+"""A guess or a pretest is kept apart from other reads, or it could take the place of one."""
 
 
 def is_watched(touch: Touch) -> bool:
@@ -72,6 +75,7 @@ class Races(Observer):
         """`tickets` has the lines of the atomics that count, and whose values may decide a branch."""
         self._tickets = np.array(sorted(tickets))
         self._idioms = idioms
+        self._peeks = idioms.guesses | idioms.pretests
         self._ordering = ordering
         self._visits = visits
         self._report = report
@@ -111,7 +115,8 @@ class Races(Observer):
                 return
         self._check(touch)
         if use in LOADS:
-            self._visits.add(use, touch, self._ordering.time_of(touch))
+            kind = _PEEK if touch.request.line in self._peeks else use
+            self._visits.add(kind, touch, self._ordering.time_of(touch))
 
     def updating(self, touch: Touch, operation: str) -> None:
         if not is_watched(touch):
@@ -183,16 +188,29 @@ class Races(Observer):
         return pairs.cells[is_echo] if is_echo.any() else None
 
     def _check_rivals(self, touch: Touch, echoed: Array | None) -> None:
-        has_peeks = self._idioms.guesses or self._idioms.pretests
         for earlier in _RIVALS[touch.request.use]:
-            if found := self._visits.pairs(earlier, touch):
+            found = self._visits.pairs(earlier, touch)
+            if self._peeks and earlier is Use.READ:
+                found = chain(found, self._visits.pairs(_PEEK, touch))
+            if found:
                 if echoed is not None and earlier in _READS:
                     found = self._without_reads_of_the_same(touch, echoed, found)
                 if earlier is Use.ATOMIC_WRITE and len(self._tickets):
                     found = self._without_counted_updates(touch, found)
-                if has_peeks and {earlier, touch.request.use} == {Use.READ, Use.ATOMIC_WRITE}:
+                if self._peeks and {earlier, touch.request.use} == {Use.READ, Use.ATOMIC_WRITE}:
                     found = self._without_peeks(touch, earlier, found)
+                if self._idioms.shuffled and earlier is Use.READ:
+                    found = self._without_shuffled_loads(touch, found)
                 self._report_pairs(touch, earlier, found)
+
+    def _without_shuffled_loads(self, touch: Touch, found: Iterable[Pairs]) -> Iterable[Pairs]:
+        """Those of the writer's own plane. They have ended, or it could not have passed the shuffle."""
+        clocks = self._ordering.clocks
+        for pairs in found:
+            is_shuffled = np.isin(self._lines_of(pairs.records), list(self._idioms.shuffled))
+            is_open = ~(is_shuffled & clocks.are_in_one_plane(pairs.records, touch.lanes[pairs.positions]))
+            if is_open.any():
+                yield pairs.only(is_open)
 
     def _without_peeks(self, touch: Touch, earlier: Use, found: Iterable[Pairs]) -> Iterable[Pairs]:
         """Between a plain load and an atomic, in either order. A pretest gets a warning."""

@@ -97,6 +97,12 @@ class Clocks:
     def lanes_of(self, records: Array) -> Array:
         return (records & THREAD_MASK) - self.threads.first
 
+    def are_in_one_plane(self, records: Array, lanes: Array) -> Array:
+        """For each record and the lane beside it."""
+        authors, planes = self.lanes_of(records), self.threads.warp
+        are_together: Array = (authors >= 0) & (planes.take(authors, mode="clip") == planes[lanes])
+        return are_together
+
     def cubes_of(self, records: Array) -> Array:
         """Their slots in the grid."""
         return (records & THREAD_MASK) // self.threads.units
