@@ -86,8 +86,11 @@ class LaunchBounds(Record):
     cluster_dim: tuple[int, int, int] | None
     """The only one that it takes, by `.reqnctapercluster`."""
     most_cluster_cubes: int
+    """In a cluster, by `.maxclusterrank`."""
     needs_cluster: bool
+    """Whether it has `.explicitcluster`, so that a launch must give it a cluster."""
     static_shared_bytes: int
+    """Of its own shared variables. A launch's `shared_bytes` come on top."""
 
 
 @dataclass(frozen=True, slots=True)

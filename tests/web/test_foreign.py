@@ -21,6 +21,7 @@ def test_pasted_cuda_is_highlighted_linked_and_gets_a_form_from_its_parameters(b
     blank.built("block_sum")
     expect(blank.line("source", "for (int half").locator(".keyword").first).to_have_text("for")
     expect(blank.page.locator("#panes h2:visible")).to_have_text(["PTX", "SASS"])
+    expect(blank.page.locator(".occupancy")).to_contain_text("for a typical cube")
     blank.line("source", "  __syncthreads();").hover()
     expect(blank.lit("ptx")).to_contain_text("bar.sync")
     expect(blank.lit("sass").filter(has_text="BAR.SYNC")).to_be_in_viewport()

@@ -217,4 +217,4 @@ def test_both_pages_work_from_an_installed_wheel(visit, start, tmp_path):
     explorer.run()
     expect(explorer.values("sums")).to_have_text(["55"])
     explorer.page.get_by_role("link", name="API docs").click()
-    expect(explorer.page.locator(".opblock", has_text="/v1/compile")).to_be_visible()
+    expect(explorer.page.locator(".opblock[id$='-compile_kernel']", has_text="/v1/compile")).to_be_visible()

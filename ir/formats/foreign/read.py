@@ -24,6 +24,7 @@ class KernelPtx(Model):
     """PTX from any compiler, such as Triton or nvcc."""
 
     format: Literal["ptx"]
+    """Says which form the kernel has."""
     text: str
     """The whole module. Findings name the lines that its `.file` and `.loc` give."""
     entry: str | None = Field(None, min_length=1, max_length=MAX_ENTRY_CHARS)
@@ -34,6 +35,7 @@ class KernelCuda(Model):
     """CUDA C++17, for NVRTC. It holds only device code."""
 
     format: Literal["cuda"]
+    """Says which form the kernel has."""
     text: str
     """It may include the CUDA runtime's headers, CCCL's, and its own `headers`."""
     entry: str | None = Field(None, min_length=1, max_length=MAX_ENTRY_CHARS)

@@ -26,7 +26,9 @@ export function mountResources() {
     const figures = FIGURES.map(([name, read, print]) =>
       figure(name, read(answer) === undefined ? "…" : print(read(answer))),
     );
-    fill(byId("resources"), el("dl", { class: "figures" }, figures), occupancyNote(answer.resources.occupancy));
+    const note = occupancyNote(answer.resources.occupancy);
+    if (answer.manifest.launch_bounds) note.append(" That is for a typical cube, and no dynamic shared memory.");
+    fill(byId("resources"), el("dl", { class: "figures" }, figures), note);
   });
 }
 
