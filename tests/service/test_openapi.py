@@ -47,6 +47,7 @@ def test_examples_and_their_answers_fit_their_schemas(server, document):
 
 def test_schemathesis_finds_no_server_error(serve, tmp_path):
     server = serve("--run-steps", 10_000)
+    server.http.get("/openapi.json")  # On a busy machine, making it takes longer than Schemathesis waits.
     # A 503 is documented: it is the answer to a run that asks for a GPU.
     (tmp_path / "schemathesis.toml").write_text(
         '[checks]\nnot_a_server_error.expected-statuses = ["2xx", "3xx", "4xx", "503"]'
