@@ -54,7 +54,7 @@ def python(prelude, tmp_path):
 def test_none_of_nvidias_wheels_is_asked_for(system):
     names = {Requirement(text).name for text in PROJECT["dependencies"] + PROJECT["optional-dependencies"]["gpu"]}
     nvidias = {name for name in names if name.startswith(("nvidia", "cuda", "cupy"))}
-    assert (len(nvidias), nvidias - left_out_on(system), left_out_on("linux")) == (5, set(), set())
+    assert (len(nvidias), nvidias - left_out_on(system), left_out_on("linux")) == (8, set(), set())
 
 
 def test_a_client_works_and_the_rest_of_the_api_asks_for_linux(python, server):
