@@ -23,7 +23,7 @@ from app.cli.results import Result
 from app.models.requests import CompileOptions
 from cubekiln.client.connection import decode
 from cubekiln.client.source_files import is_source
-from cubekiln.core.diagnostics import refusal
+from cubekiln.core.diagnostics import quote, refusal
 from cubekiln.core.errors import ServiceError
 from cubekiln.core.manifest import Manifest
 from cubekiln.core.targets import DEFAULT_TARGET
@@ -34,6 +34,11 @@ from ir.cuda.emit.lexical import BLANK_HASH
 _TOO_MUCH_FOR_A_TARGET = frozenset({"needs-architecture", "shared-memory"})
 _CODE_FILES = MappingProxyType({"cubecl-0.11": FILE_NAMES["cubin"], "cubecl-0.12": FILE_NAMES["ptx"]})
 """What each version's CUDA runtime can load. 0.12 hands its compiler's output to the driver as PTX."""
+_ONLY_EXPORTS = "A bundle takes only kernels that a Rust client wrote to CUBEKILN_EXPORT."
+
+
+class _AnyKernel(msgspec.Struct):
+    format: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +46,14 @@ class _ExportedFile(KernelFile):
     """It is compiled under a name that no build of the program changes."""
 
     def kernel(self) -> ExportedKernel:
+        text = KernelFile.read(self)
         try:
-            kernel = msgspec.json.decode(KernelFile.read(self), type=ExportedKernel).with_blank_hash()
+            form = msgspec.json.decode(text, type=_AnyKernel).format
+            if form not in _CODE_FILES:
+                raise refusal("not-exported", f"{_ONLY_EXPORTS} This is a {quote(form)} kernel.", "")
+            kernel = msgspec.json.decode(text, type=ExportedKernel).with_blank_hash()
         except msgspec.DecodeError as fault:
-            message = f"A bundle takes only kernels that a Rust client wrote to CUBEKILN_EXPORT. {fault}."
-            raise refusal("not-exported", message, "") from None
+            raise refusal("not-exported", f"{_ONLY_EXPORTS} {fault}.", "") from None
         if f"{BLANK_HASH}:" not in kernel.text:
             raise refusal("not-exported", "The kernel's name must end in CubeCL's hash, as in `scale_0123abcd`.", "")
         return kernel
@@ -68,6 +76,8 @@ def bundle_command(paths: Sequence[Path], out: Path, skip_unsupported: bool, **f
     found = kernels_in(paths, out if _is_a_bundle(out) else None)
     protect_inputs(found, flags, [out])
     files = [_ExportedFile(file.path, file.stem) for file in found if file.path in paths or not is_source(file.path)]
+    if not files:
+        raise click.UsageError(f"{_ONLY_EXPORTS} The folders given have only .cu and .ptx files.")
     options = from_flags(CompileOptions, flags)
     targets = list(dict.fromkeys(flags["target"]))
     results, builds, compiler = _compile(files, targets, options, flags)

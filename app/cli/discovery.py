@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from app.cli.inputs import KERNEL_SUFFIX, KernelFile, beside, has_suffix, split_suffix
+from app.cli.inputs import KERNEL_SUFFIX, KernelFile, beside, has_suffix, launch_beside, split_suffix
 from app.cli.outputs import was_saved_by_compile
 from cubekiln.client import source_files
 from cubekiln.core.project import real
@@ -28,7 +28,7 @@ def kernels_in(paths: Sequence[Path], *ours: Path | None, entry: str | None = No
         for file in sorted(_kernels_under(path, skipped)) if path.is_dir() else [path]:
             found.setdefault(Path(os.path.normpath(file.absolute())), file)
     if not found:
-        raise click.UsageError(f"There is no {KERNEL_SUFFIX} file in the folders given, and no kernel in .cu or .ptx.")
+        raise click.UsageError(f"There is no {KERNEL_SUFFIX} file in the folders given, and no .cu or .ptx kernel.")
     root = os.path.commonpath([os.path.normpath((path if path.is_dir() else path.parent).absolute()) for path in paths])
     stems = _stems([full.relative_to(root) for full in found])
     return [KernelFile(shown, stem, entry) for shown, stem in zip(found.values(), stems, strict=True)]
@@ -64,10 +64,17 @@ def _kernels_under(top: Path, skipped: list[Path]) -> Iterator[Path]:
 
 
 def _is_a_kernel(file: Path) -> bool:
-    """A `.cu` or `.ptx` file beside a `.json` of its name is taken to be that kernel's output."""
-    if source_files.is_source(file):
-        return beside(file, KERNEL_SUFFIX) is None and source_files.has_a_kernel(file)
-    return has_suffix(file.name, KERNEL_SUFFIX)
+    if not source_files.is_source(file):
+        return has_suffix(file.name, KERNEL_SUFFIX)
+    if beside(file, KERNEL_SUFFIX):  # It is taken to be that kernel's output.
+        return False
+    return source_files.has_a_kernel(file) or _owns_a_launch(file)
+
+
+def _owns_a_launch(file: Path) -> bool:
+    """Then it has a kernel, though a header or a macro hides that. The launch must not go unchecked in silence."""
+    namesakes = filter(None, (beside(file, suffix) for suffix in source_files.FORMS))
+    return launch_beside(file) is not None and not any(map(source_files.has_a_kernel, namesakes))
 
 
 def _visible_in(folder: Path) -> list[Path]:

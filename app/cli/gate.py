@@ -16,6 +16,7 @@ from app.cli.figures import Figure
 from app.cli.flags import ENTRY, INPUT_FILE, KERNEL_PATH, OUTPUT_FILE, TARGET, F, together
 from app.cli.inputs import KernelFile, launch_beside
 from app.cli.results import Result
+from cubekiln.client.source_files import files_read_for
 from cubekiln.core.errors import ServiceError
 from cubekiln.core.targets import DEFAULT_TARGET
 from cubekiln.core.text import printable
@@ -43,7 +44,7 @@ def protect_inputs(kernels: Sequence[KernelFile], flags: dict[str, Any], out: It
     """`out` has the files that `--out` stands for. Launches count even for a command that does not read them."""
     inputs = chain(
         [flags.get("baseline"), flags.get("budgets")],
-        (kernel.path for kernel in kernels),
+        (file for kernel in kernels for file in files_read_for(kernel.path)),
         (launch_beside(kernel.path) for kernel in kernels),
     )
     outputs.protect(inputs, {"--out": out, "--junit": [flags.get("junit")], "--markdown": [flags.get("markdown")]})

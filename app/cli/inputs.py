@@ -25,7 +25,7 @@ class KernelFile:
     stem: Path = Path()
     """Its own name among the results, which no other file has."""
     entry: str | None = None
-    """Which of a `.cu` or `.ptx` file's kernels."""
+    """Which of the kernels of a `cuda` or `ptx` text."""
 
     def read(self) -> bytes:
         """Its JSON, untouched, to go into a request. Raises `KernelError`."""
@@ -33,7 +33,9 @@ class KernelFile:
             with _unreadable(""):
                 return json.dumps(source_files.kernel_in(self.path) | {"entry": self.entry}).encode()
         data = read_bytes(self.path)
-        documents.parse(data)
+        kernel = documents.parse(data)
+        if self.entry and isinstance(kernel, dict) and kernel.get("format") in source_files.FORMS.values():
+            return json.dumps(kernel | {"entry": self.entry}).encode()
         return documents.decode(data).encode()
 
     def subject(self, options: Mapping[str, Any], target: str | None = None) -> Subject:

@@ -18,6 +18,7 @@ from app.cli.texts import run_messages
 from cubekiln.client import binary_runs
 from cubekiln.client.connection import Session
 from cubekiln.client.running import launch_for
+from cubekiln.client.source_files import files_read_for
 from cubekiln.core.diagnostics import KernelError
 from cubekiln.core.manifest import Manifest
 from cubekiln.launch.args import NUMBER_TYPES
@@ -118,7 +119,8 @@ def runs(
 
 def input_files(flags: dict[str, Any]) -> list[Path | None]:
     buffers = _named_files(flags["buffers"]).values() or map(Path, flags["buffers"])
-    return [flags["kernel"], _launch_path(flags), *buffers, *map(Path, filter(_is_a_file, flags["args"]))]
+    args = [Path(word) for word in flags["args"] if _is_a_file(word)]
+    return [*files_read_for(flags["kernel"]), _launch_path(flags), *buffers, *args]
 
 
 def _launch_path(flags: dict[str, Any]) -> Path | None:

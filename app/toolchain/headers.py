@@ -48,7 +48,8 @@ def _with_full_names(name: str, text: bytes, known: Container[str]) -> bytes:
     """NVRTC looks a header up by its name as written, and never beside the file that includes it."""
 
     def resolved(include: re.Match[bytes]) -> bytes:
-        beside = posixpath.normpath(posixpath.join(posixpath.dirname(name), include[2].decode(errors="replace")))
+        written = include[2].decode(errors="replace").replace("\\", "/")
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(name), written))
         return include[1] + beside.encode() if beside in known else include[0]
 
     return _QUOTED_INCLUDE.sub(resolved, text)

@@ -8,7 +8,7 @@ from cubekiln.core.locations import Location
 from ir.formats.foreign.read import TEXT, ForeignKernel
 
 _HEADING = re.compile(
-    r"^(?:(?P<file>[^\s(][^\n(]*)\((?P<line>\d{1,10})\)|[^\s:]+): "
+    r"^(?:(?P<file>\S.*?)\((?P<line>\d{1,10})\)|[^\s:]+): "
     r"(?P<level>(?:catastrophic |internal )?error|warning|note|remark)[^:\n]*: (?P<text>.*)",
     re.MULTILINE | re.IGNORECASE,
 )
@@ -16,10 +16,11 @@ _CARET = re.compile(r"^  ([ \t]*)\^$", re.MULTILINE)
 _INSTANTIATED_AT = re.compile(r"at line (\d{1,10})(?: of ([^\n]+))?$", re.MULTILINE)
 _NAME_MAP = "__nv_name_map"
 """The file in which NVRTC puts the expression that names a template's instance."""
+_HOST_NAMES = r"cuda[A-Z]\w+|\w+stream|vector|string|chrono|random|memory|ctime|(sys/)?time\.h|unistd\.h|torch/.*"
 _REMEDIES = {
     "open source file": "Only the CUDA runtime's headers, CCCL's and the kernel's `headers` can be included.",
     'source file "cut': "CUTLASS's come with the server's extra `cutlass`.",
-    r'"(cuda[A-Z]\w+|iostream|vector|string|chrono|torch/.*)"|host function|kernel launch': (
+    rf'"({_HOST_NAMES})"|host_* function|kernel launch': (
         "Leave the host's code out, or put it under `#ifndef __CUDACC_RTC__`."
     ),
     r'"u?int\d+_t" is undefined': "Include <cstdint>.",

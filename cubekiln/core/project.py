@@ -3,7 +3,9 @@
 A kernel could name any file, and a report may be public.
 """
 
+import json
 import os
+import re
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +15,8 @@ _MANIFEST = "Cargo.toml"
 _LOCK = "Cargo.lock"
 
 CPP_SUFFIXES = (".cu", ".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
+UNFIT_FOR_A_NAME = re.compile(r'^[- ]|["\\:<>\x00-\x1f\x7f-\x9f\ud800-\udfff]')
+"""In one step of the path of a `cuda` kernel's file. NVRTC would take a first `-` for an option."""
 _MADE_FROM = {".cu": CPP_SUFFIXES, ".py": (".py",), ".ptx": (".py", *CPP_SUFFIXES)}
 """By the suffix of a kernel's file, those of the files that its lines may name."""
 
@@ -21,6 +25,13 @@ def source_file(name: str, kernel_file: Path | None) -> Path | None:
     if kernel_file and kernel_file.suffix.lower() in _MADE_FROM:
         return _file_near(name, kernel_file)
     return _rust_file(name, kernel_file)
+
+
+def source_text(path: Path) -> str:
+    """It is UTF-8 or UTF-16, as JSON is. What is neither can only be in a comment or a string."""
+    with path.open("rb") as file:
+        encoding = json.detect_encoding(file.read(4))
+    return path.read_text(encoding, errors="replace")
 
 
 def _file_near(name: str, kernel_file: Path) -> Path | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cubekiln.core.locations import Frame, Location
-from cubekiln.core.project import source_file
+from cubekiln.core.project import source_file, source_text
 from cubekiln.core.text import printable
 
 MAX_SOURCE_BYTES = 8 << 20
@@ -62,7 +62,7 @@ def _line_at(frame: Frame, kernel_file: Path | None) -> str | None:
     with suppress(OSError):
         path = source_file(frame.file, kernel_file)
         if path and path.stat().st_size <= MAX_SOURCE_BYTES:
-            lines = path.read_text("utf-8-sig", errors="replace").split("\n")
+            lines = source_text(path).split("\n")
             line = lines[frame.line - 1] if 0 < frame.line <= len(lines) else ""
             return line if 0 < frame.column <= len(line) <= MAX_LINE_CHARS else None  # Or it has been edited since.
     return None

@@ -96,6 +96,7 @@ def test_an_entry_goes_by_any_of_its_names_and_has_its_own_resources(server, ent
         (cuda("__global__ void k(uint32_t n) {}"), "nvrtc-error", "/text", 1, "Include <cstdint>"),
         (cuda(file="-I"), "bad-value", "/file", None, "relative path"),
         (cuda(headers={"../up.h": ""}), "bad-value", "/headers/..~1up.h", None, "relative path"),
+        (cuda(file='a".cu'), "bad-value", "/file", None, "relative path"),
         (cuda(file="/etc/k.cu"), "bad-value", "/file", None, "relative path"),
         (cuda(SCALE + "\0 more"), "bad-value", "/text", None, "NUL"),
         (ptx(headers={}), "unknown-field", "/headers", None, "not a field"),

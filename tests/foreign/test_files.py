@@ -11,6 +11,7 @@ from tests.support import kernels
 from tests.support.foreign import REVERSE, SCALE, cuda, fill_launch, ptx, scale_launch
 
 ONE = {"cube_count": 1, "cube_dim": 1}
+REVERSE_LAUNCH = scale_launch(cube_dim=[64, 1, 1], buffers=[{"length": 64}], args=[{"buffer": 0}])
 
 
 def test_a_file_brings_its_headers_and_the_inputs_stay_as_they_were(client, save, tmp_path):
@@ -90,10 +91,9 @@ def test_the_command_runs_a_file_on_flags(cubekiln, save, server, tmp_path):
 
 
 def test_a_folder_of_all_forms_is_checked_and_compiled_within_budgets(cubekiln, save, server, tmp_path):
-    reverse = scale_launch(cube_dim=[64, 1, 1], buffers=[{"length": 64}], args=[{"buffer": 0}])
     for name, text, launch in (
         ("fill.ptx", ptx()["text"], fill_launch()),
-        ("reverse.cu", REVERSE, reverse),
+        ("reverse.cu", REVERSE, REVERSE_LAUNCH),
         ("ours.json", json.dumps(kernels.scale()), kernels.launch()),
     ):
         save(f"k/{name}", text.encode())
@@ -112,6 +112,61 @@ def test_a_folder_of_all_forms_is_checked_and_compiled_within_budgets(cubekiln, 
         "kernel.cubin",
         "manifest.json",
     }
+
+
+def test_no_launch_in_a_folder_goes_unchecked(cubekiln, save, server):
+    save("k/reverse.cuh", REVERSE.encode())
+    save("k/in_a_header.cu", b'#include "reverse.cuh"')
+    save("k/wide.cu", REVERSE.encode("utf-16"))
+    for name in ("in_a_header", "wide"):
+        save(f"k/{name}.launch", REVERSE_LAUNCH)
+    save("k/fill.cu", b"int main() {}")
+    save("k/fill.ptx", ptx()["text"].encode("utf-16"))
+    save("k/fill.launch", fill_launch())
+    checked = cubekiln("check", "k", "--server", server.url)
+    rows = [(line.split()[0], line.split()[-1]) for line in checked.stdout.splitlines()[1:-1]]
+    assert rows == [("k/fill.ptx", "ok"), ("k/in_a_header.cu", "race"), ("k/wide.cu", "race")]
+    assert "4 |   x[threadIdx.x] = staged[63 - threadIdx.x];" in checked.stderr.partition("wide.cu:4")[2]
+
+
+def test_files_may_have_the_names_that_people_give_them(client, save, tmp_path):
+    put = '#include "..\\lib\\怜.cuh"\n__device__ int put() { int unused; return FACTOR; }'
+    save("lib/怜.cuh", b"#define FACTOR 3")
+    save("größe (2)/put.cuh", put.encode())
+    save("größe (2)/k (1).cu", b'#include "put.cuh"\n__global__ void k(int* x) { x[0] = put(); x[2] = 0; }')
+    result = client.run(tmp_path / "größe (2)/k (1).cu", args=[np.zeros(1, np.int32)], **ONE)
+    assert result.buffers[0] == 3
+    assert [(each.source.file, each.line) for each in result.diagnostics] == [("größe (2)/put.cuh", 2)]
+    assert "--> größe (2)/k (1).cu:2:" in str(result)
+    assert "2 | __global__ void k(int* x)" in str(result)
+
+
+def test_no_output_replaces_a_header(cubekiln, save, tmp_path):
+    save("factor.cuh", b"#define FACTOR 3")
+    save("scale.cu", b'#include "factor.cuh"\n' + SCALE.encode())
+    done = cubekiln("compile", "scale.cu", "--junit", "factor.cuh")
+    assert (done.returncode, (tmp_path / "factor.cuh").read_text()) == (2, "#define FACTOR 3")
+
+
+def test_the_flag_chooses_the_entry_of_a_json_file_too(cubekiln, save, server):
+    save("two.json", cuda(SCALE + '\nextern "C" __global__ void other() {}', entry="scale"))
+    done = cubekiln("compile", "two.json", "--entry", "other", "--json", "--server", server.url)
+    assert [each["entry"] for each in json.loads(done.stdout)["results"]] == ["other"]
+
+
+def test_a_bundle_takes_no_such_file(cubekiln, save, server, tmp_path):
+    save("k/scale.cu", SCALE.encode())
+    named, found = (cubekiln("bundle", path, "--out", "out", "--server", server.url) for path in ("k/scale.cu", "k"))
+    assert (named.returncode, found.returncode, (tmp_path / "out").exists()) == (1, 2, False)
+    assert "This is a `cuda` kernel." in named.stderr
+
+
+@pytest.mark.parametrize(
+    "host_code", ["#include <sys/time.h>", "__host__ void f() {}", "int main() { k<<<1, 1>>>(); }"]
+)
+def test_a_refusal_of_host_code_says_where_to_put_it(client, host_code):
+    with pytest.raises(cubekiln.KernelError, match="#ifndef __CUDACC_RTC__"):
+        client.compile(cuda(f"__global__ void k() {{}}\n{host_code}"))
 
 
 def test_the_standard_headers_constants(client):

@@ -91,7 +91,7 @@ def test_a_server_that_names_no_compiler_makes_no_bundle(bundle, server, tmp_pat
 def test_a_kernel_that_no_rust_program_would_ask_for_is_refused(bundle, tmp_path):
     done = bundle({"scale": example("scale"), "short": renamed(example("saxpy_cubecl_0_11"), "short")})
     assert (done.returncode, (tmp_path / "out").exists()) == (1, False)
-    assert re.search("scale.json.*CUBEKILN_EXPORT", done.stderr)
+    assert re.search("scale.json.*CUBEKILN_EXPORT. This is a `cubekiln-1` kernel.", done.stderr)
     assert re.search("short.json.*hash", done.stderr)
 
 

@@ -1,7 +1,6 @@
 """The envelope of a kernel that another compiler made, or a person wrote."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -9,6 +8,7 @@ from typing import Literal
 from pydantic import Field, TypeAdapter
 
 from cubekiln.core.diagnostics import Invalid, Place, Report, quote
+from cubekiln.core.project import UNFIT_FOR_A_NAME
 from ir.formats.validation import Model, validate
 from ir.limits import MAX_CUDA_BYTES, MAX_ENTRY_CHARS, MAX_HEADERS, MAX_NAME_CHARS, MAX_PTX_BYTES
 
@@ -16,8 +16,6 @@ DEFAULT_FILE = "kernel.cu"
 TEXT = Place("/text")
 
 _BYTE_ORDER_MARK = "\ufeff"
-_PATH_STEP = re.compile(r"(?!\.\.?$|-)[\w.+ -]+", re.ASCII)
-"""NVRTC would take a name that starts with `-` for an option."""
 
 
 class KernelPtx(Model):
@@ -111,9 +109,10 @@ def _without_marks(kernel: ForeignKernel) -> ForeignKernel:
 
 
 def _check_path(name: str) -> None:
-    if len(name) > MAX_NAME_CHARS or not all(map(_PATH_STEP.fullmatch, name.split("/"))):
+    is_unfit = any(step in ("", ".", "..") or UNFIT_FOR_A_NAME.search(step) for step in name.split("/"))
+    if is_unfit or len(name) > MAX_NAME_CHARS:
         rule = (
-            f"a relative path of at most {MAX_NAME_CHARS} ASCII letters, digits and `_.+- /`, with no `..` or first `-`"
+            f'a relative path of at most {MAX_NAME_CHARS} characters, with no `..`, no first `-`, and none of `"\\:<>`'
         )
         raise Invalid("bad-value", f"{quote(name)} is no name for a file. Use {rule}.")
 
