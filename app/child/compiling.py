@@ -75,10 +75,12 @@ class ArtifactMaker:
         """An output that nobody had asked for when the artifact was made."""
         artifact = decode(job.body, type=Artifact)
         kernel = read_kernel(documents.parse(artifact.canonical))
+        target, (name,) = TARGETS[artifact.manifest.target], job.outputs
+        if name == "map" and not self.allows_asm(job):  # It assembles the text again, which another worker took.
+            self.check(job, kernel, target)
         if isinstance(kernel, ForeignKernel):
             return Done(bounded_output("map", to_json(ForeignBuild(kernel, artifact).op_map(self.parent))))
-        build = compiler.build(kernel, TARGETS[artifact.manifest.target], artifact.options)
-        (name,) = job.outputs
+        build = compiler.build(kernel, target, artifact.options)
         if name == "map":
             return Done(bounded_output(name, to_json(op_map(artifact, build, partial(confined, self.parent, kernel)))))
         return Done(bounded_output(name, _texts(build, [name])[name]))

@@ -188,4 +188,5 @@ def test_a_server_with_no_inline_asm_takes_neither_form_even_by_key(serve):
     strict = serve("--no-inline-asm")
     answers = [strict.post(route, kernel=kernel) for route in ("verify", "compile") for kernel in (cuda(), ptx())]
     answers.append(strict.post("run", key=key, launch=fill_launch()))
+    answers.append(strict.http.get(f"/v1/artifacts/{key}/map"))
     assert {refusal(answer)["code"] for answer in answers} == {"asm-disabled"}

@@ -130,6 +130,7 @@ def test_asm_can_be_refused_even_when_it_is_cached(serve):
     key = serve().ok("run", kernel=kernel, launch=launch())["key"]
     strict = serve("--no-inline-asm")
     assert places(strict.post("run", key=key, launch=launch()).json()) == {("asm-disabled", "/key")}
+    assert strict.http.get(f"/v1/artifacts/{key}/map").json()["diagnostics"][0]["code"] == "asm-disabled"
     for answer in strict.post("compile", kernel=kernel), strict.post("run", kernel=kernel, launch=launch()):
         assert (answer.status_code, answer.json()["diagnostics"][0]["pointer"]) == (422, "/kernel/body/5")
     assert strict.finished(strict.ok("batches", items=[{"kernel": kernel}])["id"])["counts"]["error"] == 1
