@@ -10,10 +10,10 @@ ROUNDS = 7
 SAMPLE = 256
 
 
-def compare(name: str, problem: Problem, plain: Plan, dearer: Plan, target: float) -> None:
-    pairs = [(problem.seconds(plain), problem.seconds(dearer)) for _ in range(ROUNDS)]
+def compare(name: str, problem: Problem, plain: Plan, costlier: Plan, target: float) -> None:
+    pairs = [(problem.seconds(plain), problem.seconds(costlier)) for _ in range(ROUNDS)]
     without, within = (1000 * median(side) for side in zip(*pairs, strict=True))
-    ratio = median(dear / cheap for cheap, dear in pairs)
+    ratio = median(costly / cheap for cheap, costly in pairs)
     print(f"| {name} | {without:.1f} | {within:.1f} | {ratio:.2f} | {target} or less |", flush=True)
 
 

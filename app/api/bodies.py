@@ -26,7 +26,7 @@ async def body_of(request: Request, is_a_run: bool = False) -> bytes:
     """The raw bytes. A cache hit never parses them."""
     settings, headers = server_of(request).settings, dict(request.scope["headers"])
     has_attachment = is_a_run and headers.get(b"content-type", b"").startswith(binary.MEDIA_TYPE.encode())
-    most = (settings.max_body_mb + has_attachment * settings.run_buffers_mb) * MB
+    most = (settings.max_body_mb + (settings.run_buffers_mb if has_attachment else 0)) * MB
     declared = int(headers.get(b"content-length", 0))
     if declared > most:
         await discard_body(request)

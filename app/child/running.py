@@ -113,9 +113,8 @@ def _run(
 
 def _require_resident(manifest: Manifest, used: Resources, cube_count: Sequence[int]) -> None:
     chip, shared_bytes = CHIPS[manifest.target], used.shared_bytes + manifest.shared_bytes
-    most = (
-        chip.sms * occupancy(chip.sm, math.prod(manifest.cube_dim), used.registers, shared_bytes, used.barriers).cubes
-    )
+    held = occupancy(chip.sm, math.prod(manifest.cube_dim), used.registers, shared_bytes, used.barriers)
+    most = chip.sms * held.cubes
     if math.prod(cube_count) > most:
         message = f"A cooperative launch runs all its cubes at once, and the {chip.name} holds {most:,} of these."
         raise refuse(422, "launch-cube-count", f"{message} Launch fewer, or smaller ones.", "/launch/cube_count")

@@ -44,9 +44,10 @@ class ForeignCode:
 
 def foreign_code(kernel: ForeignKernel, target: Target, options: Options) -> ForeignCode:
     """Raises `KernelError`, and `IsolationError` where the tools cannot be kept from this machine's files."""
-    ptx, wanted, warnings = (
-        (kernel.text, kernel.entry, []) if kernel.format == "ptx" else _compiled(kernel, target, options)
-    )
+    if kernel.format == "cuda":
+        ptx, wanted, warnings = _compiled(kernel, target, options)
+    else:
+        ptx, wanted, warnings = kernel.text, kernel.entry, []
     outline = Outline(ptx)
     if kernel.format == "ptx":
         check_header(outline, target, assembler.newest_isa())

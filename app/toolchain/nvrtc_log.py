@@ -41,7 +41,8 @@ def diagnostics_in(log: str, kernel: ForeignKernel, severity: Severity) -> list[
             if place.source or severity == "error":
                 code, message = f"nvrtc-{severity}", _message(heading, place)
                 diagnostics.append(Diagnostic(code, severity, message, place.pointer, place.line, None, place.source))
-    return list(dict.fromkeys(diagnostics))[: MAX_DIAGNOSTICS + (severity == "error")]
+    most = MAX_DIAGNOSTICS + 1 if severity == "error" else MAX_DIAGNOSTICS  # One more shows that errors were cut.
+    return list(dict.fromkeys(diagnostics))[:most]
 
 
 def _place(heading: re.Match[str], details: str, kernel: ForeignKernel) -> Place:

@@ -68,11 +68,9 @@ def launch_for(
 
 def buffer_names(manifest: Manifest, answer: RunAnswer) -> list[str]:
     """Those of a `ptx` or `cuda` kernel's buffers depend on the launch."""
-    return (
-        [each.name or "" for each in answer.buffers]
-        if manifest.takes_args
-        else [each.name for each in manifest.bindings]
-    )
+    if manifest.takes_args:
+        return [each.name or "" for each in answer.buffers]
+    return [each.name for each in manifest.bindings]
 
 
 def _typed_inputs(manifest: Manifest, buffers: Buffers, launch: EditedLaunch) -> dict[int, Array]:

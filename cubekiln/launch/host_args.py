@@ -145,7 +145,11 @@ def _contiguous(given: Any, parameter: Parameter) -> Array:
         return np.asarray(host_view(given), order="C")
     if parameter.element not in ELEMENTS or parameter.element is None:
         raise MisfitError("does not say what it points to, so a list has no type. Give a NumPy array.")
-    element, listed = ELEMENTS[parameter.element], np.asarray(given)
+    try:
+        listed = np.asarray(given)
+    except ValueError:
+        raise MisfitError("cannot take a list whose rows differ in length.") from None
+    element = ELEMENTS[parameter.element]
     return arrays.array_of(arrays.bytes_of(listed, element), element).reshape(listed.shape)
 
 

@@ -64,11 +64,9 @@ class ForeignLaunch:
         if manifest.takes_args and (scalars or not isinstance(buffers, Sequence | Mapping) or len(buffers)):
             message = f"A `{manifest.abi}` kernel takes its arrays and numbers in `args`, in the parameters' order."
             raise refusal("launch-field", message, "/launch/scalars" if scalars else "/launch/buffers")
-        for name, value in () if manifest.takes_args else vars(self).items():
-            if value is not None:
-                raise refusal(
-                    "launch-field", f"Remove `{name}`: it is for a `ptx` or `cuda` kernel.", f"/launch/{name}"
-                )
+        given = next((name for name, value in vars(self).items() if value is not None), None)
+        if given and not manifest.takes_args:
+            raise refusal("launch-field", f"Remove `{given}`: it is for a `ptx` or `cuda` kernel.", f"/launch/{given}")
 
 
 def launch_args(manifest: Manifest, args: Sequence[Any], add_buffer: AddBuffer) -> list[dict[str, Any]]:
@@ -118,7 +116,8 @@ def _type_for(parameter: Parameter, number: int | float) -> str:
     bits = 8 * (parameter.bytes or 0)
     if parameter.type in NUMBER_TYPES and (number >= 0 or ELEMENTS[parameter.type].format):
         return parameter.type
-    name = f"{'f' if isinstance(number, float) else 'i' if number < 0 else 'u'}{bits}"
+    integer = "i" if number < 0 else "u"
+    name = f"f{bits}" if isinstance(number, float) else f"{integer}{bits}"
     if name not in NUMBER_TYPES or parameter.type in ("struct", "pointer") or (parameter.type, name) == (None, "f16"):
         raise MisfitError("cannot take a plain number. Give an array, None, bytes or a NumPy scalar.")
     return name

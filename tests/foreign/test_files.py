@@ -59,6 +59,7 @@ def test_a_buffer_may_count_as_never_written(client):
         ({"args": [[1], 2, 1.5]}, "does not fit `i32`"),
         ({"args": [[1], 2, np.int64(1)]}, "`n` (i32) cannot take `i64`"),
         ({"args": ["x", 2, 1]}, "takes a NumPy array"),
+        ({"args": [[[1], [1, 2]], 2, 1]}, "rows differ in length"),
         ({"args": []}, "`x` (a pointer), `factor` (f32), `n` (i32)"),
         ({"buffers": [np.ones(2)]}, "in `args`"),
     ],

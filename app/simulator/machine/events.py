@@ -135,7 +135,7 @@ class Events(Observer):
                 setattr(self, name, handlers[0] if len(handlers) == 1 else _to_all(handlers))
 
     def is_heard(self, event: Callable[..., None]) -> bool:
-        """For an event that is dear to describe."""
+        """For an event that is costly to describe."""
         return event.__name__ in self._heard
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from app.simulator.instructions.decoded import Code
-from app.simulator.native.launching import Care
+from app.simulator.native.launching import SlowPaths
 from app.simulator.native.linking import Executable
 from app.simulator.native.support import NotSupportedError
 from app.simulator.native.tracing.listing import Routine
@@ -68,7 +68,7 @@ class Kernel:
         self.has_run = False
         self.refusal: str | None = None
         """Why no launch of it can run natively."""
-        self.care = Care()
+        self.slow_paths = SlowPaths()
         self.register_bytes: dict[bool, int] = {}
         self.translator: Translator | None = None
         self.translation: Translation | None = None

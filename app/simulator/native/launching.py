@@ -27,8 +27,8 @@ _FUEL = 1 << 19
 
 
 @dataclass(slots=True)
-class Care:
-    """The dearer ways to run a kernel, each of which is taken only once it has been needed."""
+class SlowPaths:
+    """The slower ways to run a kernel, each of which is taken only once it has been needed."""
 
     records_readers: bool = False
     takes_whole_batches: bool = False
@@ -43,7 +43,7 @@ class Launch:
         plan: Plan,
         grid: Grid,
         batch_cubes: int,
-        care: Care,
+        slow_paths: SlowPaths,
         meter: Meter,
     ) -> None:
         """`batch_cubes` is how many the NumPy engine would run at once. May raise `InconclusiveError`."""
@@ -57,14 +57,14 @@ class Launch:
         self._cube_lanes = round_up(grid.units, WARP) if has_real_planes else grid.units
         batch_cubes = min(batch_cubes, grid.cubes)
         cubes = batch_cubes
-        if not (translation.order_matters or care.takes_whole_batches):
+        if not (translation.order_matters or slow_paths.takes_whole_batches):
             cubes = min(max(_SLICE_LANES // self._cube_lanes, 1), batch_cubes)
         self._planes = math.ceil(cubes * self._cube_lanes / WARP)
         lanes = self._planes * WARP
         slices = math.ceil(grid.cubes / batch_cubes) * math.ceil(batch_cubes / cubes)
         if (slices + 1) * lanes >= MOST_THREADS:
             raise NotSupportedError("so many threads")
-        own = SliceMemory(layout, cubes, lanes, translation.accesses, care.records_readers, arena)
+        own = SliceMemory(layout, cubes, lanes, translation.accesses, slow_paths.records_readers, arena)
         frames, frames_address = arena.zeros(self._planes * translation.frame.size)
         self._fill_frames(frames.reshape(self._planes, -1), grid, cubes, own)
         fields = {

@@ -134,10 +134,10 @@ class Takeover:
 
     def _try(self, executable: Executable) -> None:
         started = time.thread_time()
-        care = self.kernel.care
+        slow_paths = self.kernel.slow_paths
         while (status := self._launch(executable)) in (Status.NEEDS_READERS, Status.NEEDS_WHOLE_BATCHES):
-            care.records_readers |= status is Status.NEEDS_READERS
-            care.takes_whole_batches |= status is Status.NEEDS_WHOLE_BATCHES
+            slow_paths.records_readers |= status is Status.NEEDS_READERS
+            slow_paths.takes_whole_batches |= status is Status.NEEDS_WHOLE_BATCHES
         self.engine.tally[status.name.lower() if status else "out of memory"] += 1
         if self.engine.mode != "always":
             self.kernel.credit = -_PENALTY * (time.thread_time() - started)
@@ -150,7 +150,8 @@ class Takeover:
         memory = Meter(meter.budget)
         try:
             memory.allocate(meter.bytes)
-            native = Launch(executable, layout, self.launch, self.plan, grid, batch_cubes, self.kernel.care, memory)
+            slow_paths = self.kernel.slow_paths
+            native = Launch(executable, layout, self.launch, self.plan, grid, batch_cubes, slow_paths, memory)
         except InconclusiveError:
             return None
         on_beat, on_progress = meter.on_beat, self.plan.on_progress

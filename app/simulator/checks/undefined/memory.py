@@ -7,7 +7,7 @@ import numpy as np
 
 from app.runtime.results import ByteRanges
 from app.simulator.checks.report import Report
-from app.simulator.checks.undefined.origins import ORIGIN, SPOILT, Origin, Origins
+from app.simulator.checks.undefined.origins import ORIGIN, TAINTED, Origin, Origins
 from app.simulator.machine.budget import Meter
 from app.simulator.machine.events import Observer
 from app.simulator.machine.regions import MemoryRegion, Storage, Touch, Use
@@ -87,9 +87,9 @@ class MemoryMarks(Observer):
         if self._is_padding(touch, marks):
             return
         if touch.region.storage.owner == "grid":
-            are_spoilt = marks.origins >= SPOILT
-            self._report_any(touch, marks.origins * are_spoilt)
-            bits = bits * ~are_spoilt
+            are_tainted = marks.origins >= TAINTED
+            self._report_any(touch, marks.origins * are_tainted)
+            bits = bits * ~are_tainted
         if bits.any():
             for table, rows in zip(self._of(touch.region.storage), (bits, marks.origins), strict=True):
                 table.reshape(-1, touch.request.size)[touch.slots] = rows

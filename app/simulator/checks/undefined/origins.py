@@ -9,9 +9,9 @@ from app.simulator.checks.report import Report
 from app.simulator.machine.faults import who
 
 ORIGIN = np.dtype(np.uint16)
-SPOILT = 0x8000
+TAINTED = 0x8000
 """Set in a number unless the bits are an unchanged copy of a buffer's, which may go to another buffer."""
-_MOST_ORIGINS = SPOILT - 1
+_MOST_ORIGINS = TAINTED - 1
 
 
 class Origin(NamedTuple):
@@ -31,20 +31,20 @@ class Origins:
         if origin not in self._numbers:
             self._origins.append(origin)
             self._numbers[origin] = min(len(self._origins), _MOST_ORIGINS)
-        return self._numbers[origin] | (0 if origin.action == "read" else SPOILT)
+        return self._numbers[origin] | (0 if origin.action == "read" else TAINTED)
 
     def is_shuffle(self, number: int) -> bool:
-        return self._origins[number % SPOILT - 1].action == "shuffle"
+        return self._origins[number % TAINTED - 1].action == "shuffle"
 
     def as_read_at(self, number: int, line: int) -> int:
-        origin = self._origins[number % SPOILT - 1]
-        return number if origin.line or number & SPOILT else self.number(origin._replace(line=line))
+        origin = self._origins[number % TAINTED - 1]
+        return number if origin.line or number & TAINTED else self.number(origin._replace(line=line))
 
     def report(
         self, use: Access, subject: str, number: int, count: int, array: str | None = None, index: int | None = None
     ) -> None:
         """`subject` starts the sentence, and is followed by whoever made the use."""
-        origin = self._origins[number % SPOILT - 1]
+        origin = self._origins[number % TAINTED - 1]
         cause = {
             "read": f"a part of `{origin.name}` that nothing has written. Write it first, or do not use it.",
             "declare": f"an item of `{origin.name}` that nothing has written. {self._report.words.local_initialiser}",

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from app.simulator.checks.undefined.memory import Marks
-from app.simulator.checks.undefined.origins import ORIGIN, SPOILT
+from app.simulator.checks.undefined.origins import ORIGIN, TAINTED
 from app.simulator.checks.undefined.trials import Trial
 from app.simulator.instructions.decoded import Instruction
 from app.simulator.instructions.decoding import INTEGERS
@@ -40,17 +40,17 @@ def rule_for(instruction: Instruction, dtypes: Sequence[np.dtype]) -> Rule:
     if opcode not in ("cvt", "setp", "set") and _PAIRS_OF_HALVES & set(modifiers):
         return _by_halves
     if opcode in _TRIED or _PAIRS & set(modifiers):
-        return lambda trial, marked: list(map(_spoilt, trial.results(marked, writes)))
+        return lambda trial, marked: list(map(_tainted, trial.results(marked, writes)))
     return lambda _, marked: [whole(_highest(marked), dtype) for dtype in dtypes]
 
 
 def whole(origins: Array, dtype: np.dtype) -> Marks:
     """All bits, in each lane that has an origin."""
-    return _spoilt(Marks((origins != 0) * ~np.zeros(1, dtype), origins))
+    return _tainted(Marks((origins != 0) * ~np.zeros(1, dtype), origins))
 
 
-def _spoilt(marks: Marks) -> Marks:
-    return Marks(marks.bits, (marks.origins | ORIGIN.type(SPOILT)) * (marks.bits != 0))
+def _tainted(marks: Marks) -> Marks:
+    return Marks(marks.bits, (marks.origins | ORIGIN.type(TAINTED)) * (marks.bits != 0))
 
 
 def _highest(marked: Mapping[int, Marks]) -> Array:
@@ -58,7 +58,7 @@ def _highest(marked: Mapping[int, Marks]) -> Array:
 
 
 def _either(_: Trial, marked: Mapping[int, Marks]) -> list[Marks]:
-    return [_spoilt(Marks(reduce(np.bitwise_or, (marks.bits for marks in marked.values())), _highest(marked)))]
+    return [_tainted(Marks(reduce(np.bitwise_or, (marks.bits for marks in marked.values())), _highest(marked)))]
 
 
 def _by_halves(trial: Trial, marked: Mapping[int, Marks]) -> list[Marks]:
