@@ -20,7 +20,7 @@ from app.settings import ServeSettings
 from app.telemetry import Metrics
 from cubekiln.wire.capabilities import Health
 
-DESCRIPTION = """Verifies a CubeCL kernel, compiles it to CUDA, PTX and a cubin, and runs it, with or without a GPU.
+DESCRIPTION = """Verifies a CubeCL, CUDA C++ or PTX kernel, compiles it to a cubin, and runs it, with or without a GPU.
 
 Open a route, choose an example and press **Execute**. A compile's answer has `links` to each output as plain text,
 under `/v1/artifacts`. Every op is under **Schemas**, by its name.

@@ -49,5 +49,5 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="cubekiln")
 def main() -> None:
-    """Verify, compile and run CubeCL kernels, with or without a GPU."""
+    """Verify, compile and run CubeCL, CUDA C++ and PTX kernels, with or without a GPU."""
     atexit.register(gc.freeze)
