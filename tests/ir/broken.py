@@ -203,3 +203,15 @@ RULES = [
     op("bad-asm", "asm", "cube.asm", asm="mov.u32 $0, $2;"),
     op("bad-asm", "asm", "cube.asm", asm="mov.u32 $0, 1;"),
 ]
+
+
+def foreign(code, pointer, **fields):
+    return {"format": "cuda", "text": "__global__ void k() {}"} | fields, code, pointer
+
+
+FOREIGN = [
+    foreign("bad-value", "/entry", entry="k\0"),
+    foreign("bad-value", "/file", file="../k.cu"),
+    foreign("bad-value", "/headers/k.cu", file="k.cu", headers={"k.cu": ""}),
+    foreign("text-too-large", "/text", headers={"long.cuh": " " * limits.MAX_CUDA_BYTES}),
+]

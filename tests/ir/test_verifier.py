@@ -13,7 +13,7 @@ from tests.ir import broken, broken_cubecl
 from tests.support.samples import AT, in_its_place, kernel, sample
 from tests.support.sketch import errors, read
 
-BROKEN = [*broken.DOCUMENTS, *broken.RULES, *broken_cubecl.PRINTED, *broken_cubecl.SERDE]
+BROKEN = [*broken.DOCUMENTS, *broken.RULES, *broken.FOREIGN, *broken_cubecl.PRINTED, *broken_cubecl.SERDE]
 OPERANDS = [(name, operand) for name, op in OPS.items() for operand in op.operands]
 
 

@@ -1,6 +1,7 @@
 """A launch with no cube count gets one only where no work can be left undone."""
 
 import pickle
+from itertools import takewhile
 
 import msgspec
 import numpy as np
@@ -106,8 +107,7 @@ def test_an_exported_count_is_not_grown_by_a_guess():
 
 def test_a_manifest_that_was_stored_without_its_indexing_opens():
     manifest = build(read(example("scale")))[0].manifest
-    stored = msgspec.to_builtins(manifest)
-    del stored["indexing"]
+    stored = dict(takewhile(lambda field: field[0] != "indexing", msgspec.to_builtins(manifest).items()))
     old = msgspec.convert(stored, Manifest)
 
     class AsPickledThen:
