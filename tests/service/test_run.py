@@ -12,8 +12,8 @@ from tests.support.daemons import eventually
 from tests.support.kernels import endless, example, launch, launch_of, places, scale, stores_then_loads
 
 
-def simulate(server, kernel, arguments):
-    return server.ok("run", kernel=kernel, launch=arguments, device="simulator")
+def simulate(server, kernel, arguments, **more):
+    return server.ok("run", kernel=kernel, launch=arguments, device="simulator", **more)
 
 
 def test_scale(server):
@@ -97,7 +97,7 @@ def test_a_finding_by_key_names_the_same_ops(server, name):
     if name != "race":
         arguments["buffers"][0] = {"values": [1]}
     sent = simulate(server, example(name) | {"mode": "unchecked"}, arguments)
-    keyed = server.ok("run", key=sent["key"], launch=arguments, device="simulator")
+    keyed = server.ok("run", key=sent["key"], launch=arguments, device="simulator", **more)
     ours, theirs = keyed["findings"][0], sent["findings"][0]
     assert (ours["message"], ours["pointer"], ours["line"]) == (theirs["message"], "/key", None)
     assert "memory." in ours["op"]
@@ -207,5 +207,8 @@ def test_a_kernel_that_is_sent_again_gets_the_same_answer_unless_its_settings_di
 def test_a_wild_store_into_a_buffer_that_is_only_read_is_no_bug_of_ours(server):
     kernel = stores_then_loads() | {"address_type": "u64", "mode": "unchecked"}
     kernel["body"][0]["index"] = (region_base(FIRST_BUFFER + 1) - region_base(FIRST_BUFFER)) // 4
-    answer = simulate(server, kernel, launch() | {"buffers": [{"length": 8}, {"length": 8}]})
-    assert answer["buffers"][1]["values"][0] == 2.5
+    zeros = launch() | {"buffers": [{"length": 8}, {"length": 8}]}
+    [finding] = simulate(server, kernel, zeros)["findings"]
+    assert (finding["kind"], finding["array"]) == ("out-of-bounds", "y")
+    # NVRTC's PTX does not show the index, so there the store lands.
+    assert simulate(server, kernel, zeros, options={"backend": "nvrtc"})["buffers"][1]["values"][0] == 2.5
