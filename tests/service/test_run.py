@@ -97,7 +97,7 @@ def test_a_finding_by_key_names_the_same_ops(server, name):
     if name != "race":
         arguments["buffers"][0] = {"values": [1]}
     sent = simulate(server, example(name) | {"mode": "unchecked"}, arguments)
-    keyed = server.ok("run", key=sent["key"], launch=arguments, device="simulator", **more)
+    keyed = server.ok("run", key=sent["key"], launch=arguments, device="simulator")
     ours, theirs = keyed["findings"][0], sent["findings"][0]
     assert (ours["message"], ours["pointer"], ours["line"]) == (theirs["message"], "/key", None)
     assert "memory." in ours["op"]
