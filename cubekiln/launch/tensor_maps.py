@@ -12,6 +12,9 @@ from cubekiln.wire.launches import Im2col, Swizzle, TensorMap
 
 DATA_TYPES = MappingProxyType({name: element.tma_type for name, element in ELEMENTS.items() if element.tma_type})
 LARGEST_ADDRESS_MULTIPLE = 32
+MAX_RANK = 5
+MAX_BOX = 256
+MAX_ELEMENT_STRIDE = 8
 _CORNER_BITS = MappingProxyType({3: 16, 4: 8, 5: 5})
 
 
@@ -74,9 +77,9 @@ def _form_rules(tensor_map: TensorMap) -> Iterator[Invalid]:
     if (tensor_map.tile_size is None) == (im2col is None):
         yield _rule("Give exactly one of `tile_size` and `im2col`.")
     least = 3 if im2col or tensor_map.interleave != "none" else 1
-    if not least <= rank <= 5:
+    if not least <= rank <= MAX_RANK:
         kind = "An im2col" if im2col else "An interleaved" if least == 3 else "A tiled"
-        yield _rule(f"{kind} map must have rank {least} to 5, not {rank}.", "shape")
+        yield _rule(f"{kind} map must have rank {least} to {MAX_RANK}, not {rank}.", "shape")
         return
     for field in ("strides", "tile_size", "elem_stride"):
         if (entries := getattr(tensor_map, field)) is not None and len(entries) != rank:
@@ -106,7 +109,7 @@ def _within(entries: Sequence[int], low: int, high: int, *steps: str) -> Iterato
 def _tensor_rules(tensor_map: TensorMap) -> Iterator[Invalid]:
     last = len(tensor_map.shape) - 1
     yield from _within(tensor_map.shape, 1, 2**32, "shape")
-    yield from _within(tensor_map.elem_stride or (), 1, 8, "elem_stride")
+    yield from _within(tensor_map.elem_stride or (), 1, MAX_ELEMENT_STRIDE, "elem_stride")
     if ELEMENTS[tensor_map.type].is_pair and tensor_map.shape[last] % 2:
         yield _rule("The innermost dimension counts 4-bit values, and must be even.", "shape", last)
     strides, multiple = strides_of(tensor_map), address_multiple(tensor_map)
@@ -130,9 +133,9 @@ def _box_rules(tensor_map: TensorMap) -> Iterator[Invalid]:
         inner, steps = tensor_map.im2col.channels_per_pixel, ("im2col", "channels_per_pixel")
     else:
         tile_size = tensor_map.tile_size or []
-        yield from _within(tile_size, 1, 256, "tile_size")
+        yield from _within(tile_size, 1, MAX_BOX, "tile_size")
         inner, steps = tile_size[-1], ("tile_size", len(tile_size) - 1)
-    if tensor_map.interleave != "none" or not 1 <= inner <= 256:
+    if tensor_map.interleave != "none" or not 1 <= inner <= MAX_BOX:
         return
     row_bytes = inner * ELEMENTS[tensor_map.type].value_bits / 8
     widest = swizzle_bytes(tensor_map.swizzle)

@@ -214,15 +214,13 @@ class Races(Observer):
 
     def _without_peeks(self, touch: Touch, earlier: Use, found: Iterable[Pairs]) -> Iterable[Pairs]:
         """Between a plain load and an atomic, in either order. A pretest gets a warning."""
-        report = self._report
         for pairs in found:
             lines = self._lines_of_loads(touch, earlier, pairs)
             is_pretest = np.isin(lines, list(self._idioms.pretests))
             if is_pretest.any():
-                positions, record = pairs.only(is_pretest).clash
                 problem = f"races with the {earlier.value} by {{}}. The read comes before an atomic on that item, and"
                 problem += " may give an old value. If that does no harm, read it as `volatile` or through an atomic."
-                report.warnings.add(report.about("race", touch, positions, problem, (earlier.value, record)))
+                self._warn(touch, earlier, pairs.only(is_pretest), problem)
             is_open = ~is_pretest & ~np.isin(lines, list(self._idioms.guesses))
             if is_open.any():
                 yield pairs.only(is_open)
@@ -278,12 +276,15 @@ class Races(Observer):
         for pairs in found:
             has_ticket = self._ordering.hand_offs.known_by_ticket(pairs.records, touch.lanes[pairs.positions])
             if has_ticket.any():
-                positions, record = pairs.only(has_ticket).clash
                 problem = f"follows the {earlier.value} by {{}} through an atomic, with a fence on that side alone."
                 problem += f" Add {report.words.device_barrier} on this side too, after the atomic."
-                report.warnings.add(report.about("race", touch, positions, problem, (earlier.value, record)))
+                self._warn(touch, earlier, pairs.only(has_ticket), problem)
             if not has_ticket.all():
                 yield pairs.only(~has_ticket)
+
+    def _warn(self, touch: Touch, earlier: Use, pairs: Pairs, problem: str) -> None:
+        positions, record = pairs.clash
+        self._report.warnings.add(self._report.about("race", touch, positions, problem, (earlier.value, record)))
 
     def _doubt_loads(self, touch: Touch, earlier: Use, pairs: Pairs) -> None:
         if earlier in LOADS:

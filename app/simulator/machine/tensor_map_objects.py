@@ -13,14 +13,12 @@ import numpy as np
 from app.simulator.machine import tma
 from app.simulator.numerics.arrays import Array
 from cubekiln.launch.layouts import TensorMapLayout
-from cubekiln.launch.tensor_maps import swizzle_bytes
+from cubekiln.launch.parameters import HELD_BYTES
+from cubekiln.launch.tensor_maps import MAX_BOX, MAX_ELEMENT_STRIDE, MAX_RANK, swizzle_bytes
 from cubekiln.wire.launches import Interleave, OobFill, Swizzle
 
-MAP_BYTES = 128
+MAP_BYTES = HELD_BYTES["tensor_map"]
 MAP_ALIGNMENT = 64
-MAX_RANK = 5
-_MAX_BOX = 256
-_MAX_ELEMENT_STRIDE = 8
 _FIELDS = {
     "global_address": ("u8", 1),
     "global_stride": ("u8", MAX_RANK),
@@ -141,14 +139,14 @@ def _broken_rules(layout: TensorMapLayout, address: int) -> Iterator[str]:
         yield f"the address and the strides must be multiples of {tma.CHUNK} bytes"
     if max(layout.byte_strides, default=0) >= 2**40:
         yield "each stride must be below 2^40"
-    if not all(1 <= step <= _MAX_ELEMENT_STRIDE for step in layout.elem_strides):
-        yield f"each element stride must be from 1 to {_MAX_ELEMENT_STRIDE}"
+    if not all(1 <= step <= MAX_ELEMENT_STRIDE for step in layout.elem_strides):
+        yield f"each element stride must be from 1 to {MAX_ELEMENT_STRIDE}"
     if layout.box is None:
         if len(layout.shape) != len(layout.lower_corner) + 2:
             yield "the rank must stay that of its im2col corners"
         return
-    if not all(1 <= size <= _MAX_BOX for size in layout.box):
-        yield f"each size of the box must be from 1 to {_MAX_BOX}"
+    if not all(1 <= size <= MAX_BOX for size in layout.box):
+        yield f"each size of the box must be from 1 to {MAX_BOX}"
     row_bits = layout.box[0] * layout.element_bits
     if row_bits % (8 * tma.CHUNK) or 0 < 8 * swizzle_bytes(layout.swizzle) < row_bits:
         yield f"a row of the box must be a multiple of {tma.CHUNK} bytes, and no wider than the swizzle"

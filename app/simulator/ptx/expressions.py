@@ -10,6 +10,7 @@ from app.simulator.ptx.literals import double, float_value, literal
 from app.simulator.ptx.operands import Constant, Float, Integer, Symbol
 from app.simulator.ptx.syntax import NAME, UnsupportedError
 from cubekiln.core.diagnostics import quote
+from ir.limits import PLANE_DIM
 
 _TOKEN = re.compile(
     rf"\(\s*\.[su]64\s*\)|0[xXfFdD]\w+|[0-9.]++(?:[eE][-+]?[0-9]+)?\w*|{NAME}|<<|>>|<=|>=|==|!=|&&|\|\||\S"
@@ -30,7 +31,6 @@ _BITWISE = {"&": operator.and_, "|": operator.or_, "^": operator.xor}
 _BYTE_MASKS = {0xFF << 8 * byte: byte for byte in range(8)}
 _MAX_DEPTH = 32
 _WORD = 2**64
-_WARP_SIZE = 32
 
 
 class _Int(NamedTuple):
@@ -133,7 +133,7 @@ class _Evaluator:
         return value
 
     def _primary(self, token: str) -> _Value:
-        constant = Integer(_WARP_SIZE) if token == "WARP_SZ" else literal(token)
+        constant = Integer(PLANE_DIM) if token == "WARP_SZ" else literal(token)
         if isinstance(constant, Float):
             return constant
         if constant and constant.value in _BYTE_MASKS and self._accept("("):
